@@ -11,7 +11,7 @@ import typer
 
 from mysqllab.errors import BadInput, LabError
 from mysqllab.servers.address import PASSWORDS_VARIABLE, handed_on, split_password
-from mysqllab.shipped import INSTALLED, NOTEBOOKS
+from mysqllab.shipped import INSTALLED, KERNELS, NOTEBOOKS
 
 app = typer.Typer(
     help="Ask MySQL performance questions of your own server.",
@@ -100,11 +100,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 def list_notebooks() -> None:
     """Show each notebook's question and parameters."""
     from mysqllab.batch import catalog
+    from mysqllab.views.text import shortened
 
     for notebook in map(catalog.read, catalog.numbered()):
         print(f"{notebook.name}: {notebook.question}")
         for parameter in notebook.parameters.values():
-            default = text if len(text := repr(parameter.default)) <= 40 else f"{text[:39]}…"
+            default = shortened(repr(parameter.default))
             print(f"    {f'{parameter.name} = {default}':<30} {parameter.comment}")
 
 
@@ -141,7 +142,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 @app.command(context_settings={"ignore_unknown_options": True})
 def jupyter(options: Annotated[list[str] | None, typer.Argument(metavar="[JUPYTERLAB OPTIONS]...")] = None) -> None:
     """Open JupyterLab: on the notebooks in a checkout, and otherwise on this folder (see init)."""
-    os.environ["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
+    os.environ["JUPYTER_PATH"] = KERNELS
     as_root = ["--allow-root"] if os.geteuid() == 0 else []
     chosen = INSTALLED or any("root_dir" in option or "notebook-dir" in option for option in options or ())
     root = [] if chosen else [f"--ServerApp.root_dir={NOTEBOOKS}"]

@@ -22,7 +22,6 @@ from mysqllab.measuring.concurrent import fit_protocol
 from mysqllab.measuring.design import design_for
 from mysqllab.measuring.observe import observe
 from mysqllab.measuring.scheduler import Pace, Scheduler
-from mysqllab.measuring.settle import flush
 from mysqllab.measuring.trial import METRICS, Plan
 from mysqllab.pasted.reading import read_variants
 from mysqllab.pasted.variants import Variants
@@ -31,8 +30,8 @@ from mysqllab.results.store import Recorder
 from mysqllab.rows.table import Rows
 from mysqllab.servers import bulk
 from mysqllab.servers.base import Server
-from mysqllab.servers.describe import ABILITIES, abilities, describe, differences
-from mysqllab.servers.options import Footprint, normalise
+from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
+from mysqllab.servers.options import Footprint
 from mysqllab.servers.session import Session, quoted
 from mysqllab.servers.targets import server_for
 from mysqllab.views.experiment import Experiment
@@ -65,7 +64,7 @@ def _start(server: Server, options: Mapping[str, Any] | None, hardware: Mapping[
     if notice := server.announcement():
         print(notice, flush=True)
     server.start()
-    return {"options": normalise(options), "hardware": dict(hardware or {}), "server": describe(server)}
+    return server_provenance(server, options, hardware)
 
 
 class Lab:
@@ -234,7 +233,7 @@ class Lab:
                 bulk.load(server, name, rows, progress.advance, replicate=False)
                 for statement in [*([then] if isinstance(then, str) else then), f"ANALYZE LOCAL TABLE {quoted(name)}"]:
                     db.execute(statement)
-                flush(server, [name])
+                server.flush([name])
 
     def variants(
         self,

@@ -134,7 +134,7 @@ def test_2560_connections_with_the_limits_raised_to_fit(lab):
         run = once(lab, Clients(Work("SELECT name AS n:v FROM t WHERE id = :id", KEY | {"v": range(8)}), 2560, 1))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    assert run.work > 0 and int(lab._server.status("Max_used_connections")) >= 2560
+    assert run.work > 0 and lab._server.count("Max_used_connections") >= 2560
 
 
 def test_jobs_run_on_the_standard_librarys_spawning_executor(lab, monkeypatch):
@@ -190,9 +190,9 @@ def test_on_a_remote_server_a_sweep_stays_within_its_limits(host, password):
     with Lab.open(account(host, "dba", "ALL ON *.*") + "?ssl-mode=REQUIRED", rounds=1) as remote:
         remote.fixture("t", TABLE, ROWS)
         cases = [Case(str(n), Clients(wide, n, 0.2), x=n) for n in (1, 20, 500)]
-        prepares = host.status("Com_stmt_prepare")
+        prepares = host.count("Com_stmt_prepare")
         sweep = remote.measure("sweep", cases, unit="queries/s", axis="clients")
-    assert host.status("Com_stmt_prepare") == prepares and "text protocol" in repr(sweep.answer())
+    assert host.count("Com_stmt_prepare") == prepares and "text protocol" in repr(sweep.answer())
     assert sweep.metrics.value.notna().tolist() == [True, True, False]
     assert "max_connections" in sweep.compare("500").finding.reason
     assert host.variables()["max_connections"] == "151"

@@ -1,3 +1,4 @@
+import platform
 import socket
 from pathlib import Path
 
@@ -77,6 +78,8 @@ def test_no_engine_offers_local(tmp_path):
 
 
 def test_the_servers_cpu_time_is_read_also_after_a_restart(image):
+    if docker.from_env().info()["KernelVersion"] != platform.release():
+        pytest.skip("the engine runs in a virtual machine, which hides its processes")
     with Lab.open(f"container:{image}") as lab:
         hashing = "DO BENCHMARK(300000, SHA2(RAND(), 512))"
         seen = lab.observe([Case("first", hashing), Case("again", hashing, setup=lambda db: db.restart_server())])

@@ -7,6 +7,7 @@ import pytest
 from support import ROWS, TABLE, insert
 
 from mysqllab import Case, LabError, Rows, column
+from mysqllab.measuring.settle import settle
 
 
 def measure(lab, cases, name="e", **options):
@@ -99,6 +100,17 @@ def test_purge_debt_is_recorded_and_one_that_cannot_fall_is_not_waited_for(lab):
     assert held.settled["a"] == 1 and held.purge_debt["a"] >= 400
 
 
+def test_a_trial_starts_only_when_the_rows_deleted_before_it_are_purged(lab):
+    data = Rows(100_000, {"id": column.serial(), "k": column.integers(1, 10**9)})
+    lab.fixture("doomed", "CREATE TABLE doomed (id INT PRIMARY KEY, k INT, KEY (k))", data)
+    lab.db.execute("DELETE FROM doomed")
+    at_once = lab._server.count("Innodb_buffer_pool_read_requests")
+    assert settle(lab._server, 60)["settled"] == 1
+    settled = lab._server.count("Innodb_buffer_pool_read_requests")
+    time.sleep(2)
+    assert settled - at_once > 100_000 and lab._server.count("Innodb_buffer_pool_read_requests") - settled < 5000
+
+
 def test_a_trial_waits_for_a_busy_server_but_not_for_ever(lab):
     lab.fixture("busy", "CREATE TABLE busy (id INT PRIMARY KEY)", pd.DataFrame({"id": range(30_000)}))
     with lab._server.connect() as other, ThreadPoolExecutor(1) as thread:
@@ -114,6 +126,13 @@ def test_flushing_before_a_trial_leaves_the_table_in_memory(lab):
     reads = ["SELECT SUM(LENGTH(pad)) FROM warm", "SELECT SUM(k) FROM warm FORCE INDEX (k)"]
     dirty = "INSERT INTO warm SELECT id + 20000, k, pad FROM warm"  # not UPDATE, whose purge would read the pages back
     assert lab.observe([Case("a", reads, setup=dirty)]).page_reads["a"] < 10
+
+
+def test_pages_flushed_one_by_one_count_as_doublewrite(lab):
+    seen = lab.observe(
+        [Case("a", [insert, lambda db, _: db.execute("FLUSH TABLES t FOR EXPORT")])], setup=TABLE, rows=ROWS
+    )
+    assert seen.doublewrite_bytes["a"] >= 0.9 * seen.page_writes["a"] * 16384 > 0
 
 
 def test_a_wide_interval_gets_more_rounds_within_the_budget_only(lab):

@@ -85,20 +85,37 @@ def test_an_invalid_case_enters_no_ratio_on_either_side():
     ("claimed", "ratio", "ours", "expected"),
     [
         (10, 6, "faster", "holds"),
-        (10, 4, "faster", "smaller here"),
-        (10, 25, "faster", "larger here"),
-        (0.1, 0.4, "slower", "smaller here"),
-        (0.1, 0.01, "slower", "larger here"),
+        (10, 4, "faster", "weaker here"),
+        (10, 25, "faster", "stronger here"),
+        (0.1, 0.4, "slower", "weaker here"),
+        (0.1, 0.01, "slower", "stronger here"),
         (1.2, 0.9, "slower", "reversed"),
         (10, 1, "same", "no difference here"),
         (10, 9, "undecided", "undecided"),
         (1, 1.01, "same", "holds"),
-        (1, 1.3, "faster", "larger here"),
+        (1, 1.3, "faster", "stronger here"),
         (10, None, "skipped", "not testable here"),
     ],
 )
 def test_claims_are_scored(claimed, ratio, ours, expected):
-    assert claims.score(claimed, Finding("e", "b", "a", "rows/s", ours, ratio=ratio)) == expected
+    low, high = (ratio / 1.05, ratio * 1.05) if ratio else (None, None)
+    assert claims.score(claimed, Finding("e", "b", "a", "rows/s", ours, 1, ratio, low, high, 5)) == expected
+
+
+@pytest.mark.parametrize(
+    ("claimed", "ours", "low", "high", "rounds", "expected"),
+    [
+        (20, "undecided", 0.85, 2.5, 4, "weaker here"),
+        (0.05, "undecided", 0.4, 1.2, 4, "weaker here"),
+        (20, "undecided", 0.85, 2.5, 2, "undecided"),
+        (4, "undecided", 0.85, 2.5, 4, "undecided"),
+        (10, "faster", 1.2, 12, 3, "undecided"),
+        (1, "undecided", 0.91, 1.14, 5, "undecided"),
+    ],
+)
+def test_a_claim_is_judged_by_the_whole_interval(claimed, ours, low, high, rounds, expected):
+    finding = Finding("e", "b", "a", "rows/s", ours, 1, (low * high) ** 0.5, low, high, rounds)
+    assert claims.score(claimed, finding) == expected
 
 
 def test_a_claim_in_seconds_is_inverted_and_one_without_a_baseline_is_context():
@@ -136,6 +153,9 @@ def test_sentences_say_no_more_than_the_verdict():
     assert "does not show it to be faster than “c”" in close
     sweep = words({"a": [9, 9, 9], "b": [1.05, 1.05, 1.05], "c": [1, 1, 1]}, axis="size")
     assert "at 100 size, as far as the sweep went. The smallest to average within 10% of that was 10 " in sweep
+    assert "But down to" not in sweep
+    noisy = words({"a": [9, 9, 9], "b": [1, 1.5, 1.1], "c": [1, 1, 1]}, axis="size")
+    assert "Nothing smaller averaged within 10% of that. But down to 10, this run shows none to be slower" in noisy
 
 
 def test_the_scalability_law_is_recovered_and_shown_only_where_it_fits():

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +20,7 @@ def test_full_cores_are_the_limit_and_the_clients_share_of_them_is_reported():
     full = {"connections": 16, "workers": 1, "client_cpu": 0.6, "server_cpu": 1.35, "machine_cpu": 1.97}
     found = limit(TRIAL | full | {"server_cores": 2, "shared_cores": 2})
     assert (found.name, found.disturbances) == ("server cpu", (SHARED_CORES,))
+    assert (found.shares["server cpu"], found.core_use) == pytest.approx((1.35 / 16, 1.35 / 1.4))
     assert limit(TRIAL | full | {"server_cores": 8, "shared_cores": 8}).name == "unclear"
     assert limit(TRIAL | full | {"client_cpu": 0.98, "server_cores": 8, "shared_cores": 8}).name == "client"
 
@@ -34,6 +36,7 @@ def test_an_unexplained_wait_is_not_blamed_on_flushing_or_on_computing():
 @given(st.dictionaries(st.sampled_from(sorted(set(METRICS) - TRIAL.keys())), st.floats(0, 1e4)), st.integers(1, 64))
 def test_whatever_the_counters_a_name_has_half_of_the_time_and_a_clear_lead(counters, connections):
     found = limit(counters | TRIAL | {"connections": connections})
-    first, second = sorted(found.shares.values(), reverse=True)[:2]
-    assert all(0 <= share <= 1 for share in found.shares.values())
-    assert found.doubt if found.name == "unclear" else found.shares[found.name] == first >= max(0.5, second + 0.199)
+    shares = found.shares | ({"server cpu": found.core_use} if found.cores_full else {})
+    first, second = sorted(shares.values(), reverse=True)[:2]
+    assert all(0 <= share <= 1 for share in shares.values())
+    assert found.doubt if found.name == "unclear" else shares[found.name] == first >= max(0.5, second + 0.199)

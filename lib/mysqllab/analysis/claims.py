@@ -5,6 +5,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding
 from mysqllab.shipped import DATA
 
@@ -44,18 +45,22 @@ def credits() -> dict[str, str]:
 def score(claimed: float, finding: Finding | None) -> str:
     if finding is None or finding.ratio is None:
         return "not testable here"
-    if finding.verdict == "undecided":
-        return "undecided"
-    if finding.verdict not in ("faster", "slower"):
+    if finding.verdict not in ("faster", "slower", "undecided"):
         return "holds" if claimed == 1 else "no difference here"
-    if claimed == 1:
-        return "larger here"
-    theirs, ours = math.log2(claimed), math.log2(finding.ratio)
-    if theirs * ours < 0:
+    if claimed == 1 or finding.rounds < MIN_ROUNDS or not (finding.low and finding.high):
+        return "undecided" if finding.verdict == "undecided" else "stronger here"
+    # In doublings, and in the claim's direction.
+    theirs, sign = abs(math.log2(claimed)), 1 if claimed > 1 else -1
+    least, ours, most = sorted(sign * math.log2(ratio) for ratio in (finding.low, finding.ratio, finding.high))
+    if finding.verdict == "undecided":
+        return "weaker here" if most < theirs - 1 else "undecided"
+    if ours < 0:
         return "reversed"
     if abs(ours - theirs) <= 1:
         return "holds"
-    return "larger here" if abs(ours) > abs(theirs) else "smaller here"
+    if least <= theirs <= most:
+        return "undecided"
+    return "stronger here" if ours > theirs else "weaker here"
 
 
 def scored(claim: Claim, finding: Finding | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading a curve: where a sweep stops paying, and where a long load is heading."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,14 @@ def first_near_best(outcome: Outcome, family: str) -> Finding | None:
     place = {case.name: case.x or 0 for case in outcome.design.cases}
     against_best = [compare(outcome, finding.case, ranked[0].case) for finding in ranked]
     return min((f for f in against_best if (f.ratio or 0) >= NEAR_BEST), key=lambda f: place[f.case])
+
+
+def first_not_slower(outcome: Outcome, near: Finding) -> Finding:
+    """Going down the axis from a case near the best, the last before one that is shown to be slower than the best."""
+    own = next(case for case in outcome.design.cases if case.name == near.case)
+    below = [case for case in outcome.design.cases if case.family == own.family and (case.x or 0) < (own.x or 0)]
+    against_best = (compare(outcome, case.name, near.baseline) for case in sorted(below, key=lambda c: -(c.x or 0)))
+    return [near, *takewhile(lambda f: f.verdict in ("same", "undecided") and f.rounds >= MIN_ROUNDS, against_best)][-1]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,11 @@ class Limit:
     shares: dict[str, float] = field(default_factory=dict)  # of the connections' time; absent where not visible
     doubt: str = ""  # why it is unclear
     disturbances: tuple[str, ...] = ()
+    core_use: float | None = None  # with several connections, of the cores that the server could have had
+
+    @property
+    def cores_full(self) -> bool:
+        return (self.core_use or 0) >= _FULL
 
 
 class Metrics(dict[str, float]):
@@ -84,28 +89,27 @@ def _shares(m: Metrics) -> dict[str, float]:
     left = max(1 - sum(shares.values()), 0)
     if (computing := _computing(m, left, total)) is not None:
         shares["server cpu"] = computing
-    if connections > 1:  # a connection that waits for a core, or for its worker, is held back by that too
-        if (use := m["client_cpu"] / seconds / (m["workers"] or connections)) >= _FULL:
-            shares["client"] = use
-        if cores_full(m):
-            shares["server cpu"] = _core_use(m)
-    if "server cpu" in shares:
+    # A connection that waits for its worker is held back by that too.
+    if connections > 1 and (use := m["client_cpu"] / seconds / (m["workers"] or connections)) >= _FULL:
+        shares["client"] = use
+    if (cpu := (shares | _full_cores(m)).get("server cpu")) is not None:
         stolen = m["stolen_cpu"] / seconds if "shared_cores" in m else 0
-        shares["page flushing"] = max(left - shares["server cpu"] - stolen, 0) * _short_of_room(m)
+        shares["page flushing"] = max(left - cpu - stolen, 0) * _short_of_room(m)
     return {name: min(shares[name], 1.0) for name in NAMES if name in shares}
 
 
-def cores_full(m: Metrics) -> bool:
-    return m["connections"] > 1 and _core_use(m) >= _FULL
+def _full_cores(m: Metrics) -> dict[str, float]:
+    """Connections that queue for a core spend little of their time computing, so the cores' use stands in for that."""
+    use = _core_use(m) or 0
+    return {"server cpu": use} if use >= _FULL else {}
 
 
-def _core_use(m: Metrics) -> float:
-    """Of the cores that the server could have had."""
-    if "server_cores" not in m:
-        return 0.0
+def _core_use(m: Metrics) -> float | None:
+    if m["connections"] <= 1 or "server_cores" not in m or "server_cpu" not in m:
+        return None
     window = m["window_seconds"]
     spare = m["shared_cores"] - m["client_cpu"] / m["seconds"] - m["stolen_cpu"] / window
-    return m["server_cpu"] / window / max(min(m["server_cores"], spare), 0.1)
+    return min(m["server_cpu"] / window / max(min(m["server_cores"], spare), 0.1), 1.0)
 
 
 def _disturbances(m: Metrics) -> tuple[str, ...]:
@@ -130,15 +134,16 @@ def limit(metrics: Mapping[str, float]) -> Limit:
     if "round_trip_seconds" not in m or m["seconds"] < _SHORTEST:
         return Limit(doubt="its trials were too short to tell")
     shares, disturbances = _shares(m), _disturbances(m)
-    first, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
+    weights = shares | _full_cores(m)
+    first, second = sorted(weights, key=weights.__getitem__, reverse=True)[:2]
     if m["work"] >= 0.97 * m["due"] > 0:
         doubt = "it kept up with its fixed rate"
     elif OTHER_WORK in disturbances and first not in ("client", "round trips"):
         doubt = "the server's counters include other work"
-    elif shares[first] < _LEAST:
+    elif weights[first] < _LEAST:
         doubt = "nothing that can be seen took half of the time"
-    elif shares[first] - shares[second] < _LEAD:
+    elif weights[first] - weights[second] < _LEAD:
         doubt = f"the time is split between {first} and {second}"
     else:
-        return Limit(first, shares, "", disturbances)
-    return Limit(UNCLEAR, shares, doubt, disturbances)
+        return Limit(first, shares, "", disturbances, _core_use(m))
+    return Limit(UNCLEAR, shares, doubt, disturbances, _core_use(m))

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from mysqllab.batch.profiles import Job
 from mysqllab.results.provenance import client_provenance
-from mysqllab.servers.describe import ABILITIES, abilities, describe
-from mysqllab.servers.options import normalise
+from mysqllab.servers.describe import ABILITIES, abilities, server_provenance
 from mysqllab.servers.targets import server_for
 from mysqllab.views.summary import tested_on
 
@@ -16,7 +15,7 @@ def examine(jobs: list[Job]) -> Iterator[str]:
     server = server_for(jobs[0].value("target"), options, hardware)
     try:
         server.start()
-        given = {"options": normalise(options), "hardware": hardware or {}, "server": describe(server)}
+        given = server_provenance(server, options, hardware)
         lines = tested_on(client_provenance() | given) | {"Connections": f"{server.spare_connections():,} to spare"}
         reasons = abilities(server)
     finally:

@@ -19,6 +19,7 @@ import psutil
 from mysqllab.batch.profiles import Job
 from mysqllab.lab import RESULTS_VARIABLE
 from mysqllab.results.store import write_text
+from mysqllab.shipped import KERNELS
 from mysqllab.views.numbers import duration
 from mysqllab.views.progress import PROGRESS_VARIABLE, StatusLine
 
@@ -93,8 +94,7 @@ def execute(job: Job, folder: Path, label: str, timeout: float) -> str:
         variables = {
             RESULTS_VARIABLE: str(folder / name),
             PROGRESS_VARIABLE: str(progress),
-            # So that python3 is this environment's kernel, whatever the user has installed under that name.
-            "JUPYTER_PATH": str(Path(sys.prefix, "share", "jupyter")),
+            "JUPYTER_PATH": KERNELS,
         }
         with environment(**variables), _watched(label, progress, executed, timeout) as hung:
             try:

@@ -64,8 +64,8 @@ class Clients:
 
 
 def _jobs(clients: Clients, server: Server, gate: str, seed: tuple[int, ...], may_warn: bool) -> list[Job]:
-    # A server of ours shares this machine, and needs most of its cores.
-    workers = min(clients.count, clients.workers or max(1, (os.cpu_count() or 1) // (3 if server.owned else 1)))
+    cores = (os.cpu_count() or 1) // (3 if server.shares_machine else 1)  # a server here needs most of them
+    workers = min(clients.count, clients.workers or max(1, cores))
     address, jobs = replace(server.address, schema=server.scratch.name), []
     setup = [clients.setup] if isinstance(clients.setup, str) else list(clients.setup)
     for worker in range(workers):
@@ -102,7 +102,7 @@ class Run:
 @contextmanager
 def connected(clients: Clients, server: Server, db: Session, seed: tuple[int, ...], may_warn: bool) -> Iterator[Run]:
     server.make_room(clients.count, clients._prepared_count)
-    gate, already = f"mysqllab:{secrets.token_hex(8)}", int(server.status("Threads_connected") or 0)
+    gate, already = f"mysqllab:{secrets.token_hex(8)}", server.count("Threads_connected")
     db.execute("DO GET_LOCK(%s, 0), GET_LOCK(%s, 0)", [f"{gate}:start", f"{gate}:end"])
     jobs, futures = _jobs(clients, server, gate, seed, may_warn), []
     try:
@@ -119,5 +119,5 @@ def connected(clients: Clients, server: Server, db: Session, seed: tuple[int, ..
                 server.kill_statements(server.scratch.name)
     # The server takes a moment to see them go, and until then they count against the next trial's room.
     deadline = time.monotonic() + 1 + clients.count / 500
-    while int(server.status("Threads_connected") or 0) > already and time.monotonic() < deadline:
+    while server.count("Threads_connected") > already and time.monotonic() < deadline:
         time.sleep(0.005)

@@ -1,15 +1,13 @@
 """Timing a step that is run by concurrent clients. Their warm-up, connecting and hanging up are outside it."""
 
-import re
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from mysqllab.clients.driver import Clients, connected
 from mysqllab.clients.loop import RETRIED
 from mysqllab.clients.tally import Tally
-from mysqllab.errors import Rejected, Unavailable
 from mysqllab.measuring import counters
 from mysqllab.measuring.case import Case
 from mysqllab.servers.base import Server
@@ -19,25 +17,6 @@ from mysqllab.views.progress import Progress
 _LONG_SECONDS = 20
 _PERCENTILES = {"latency_p50": 50, "latency_p95": 95, "latency_p99": 99, "latency_max": 100}
 NAMES = ["queries", "rows_returned", "retries", "missed", "workers", "latency_mean", *_PERCENTILES]
-GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes"]
-_STATE = {
-    "lsn": r"Log sequence number\s+(\d+)",
-    "checkpoint": r"Last checkpoint at\s+(\d+)",
-    "purge_debt": r"History list length (\d+)",
-    "pages_read": r"Pages read (\d+)",
-    "pages": r"Database pages\s+(\d+)",
-}
-
-
-def gauges(server: Server) -> dict[str, float]:
-    """From the one statement that has them all, in every version."""
-    with suppress(Rejected, Unavailable):
-        text = server.admin._rows("SHOW ENGINE INNODB STATUS")[0][2]
-        state = {name: float(found[1]) for name, pattern in _STATE.items() if (found := re.search(pattern, text))}
-        if state.keys() == _STATE.keys():
-            age, cached = state["lsn"] - state["checkpoint"], state["pages"] * int(server.defaults["innodb_page_size"])
-            return dict(zip(GAUGES, (age, state["purge_debt"], state["pages_read"], cached), strict=True))
-    return {}
 
 
 def _metrics(tally: Tally) -> dict[str, float]:
@@ -66,7 +45,7 @@ def time_clients(
         for point in timeline if clients.watch or progress else ():
             run.wait_until(timing.warm_up + point["at"])
             started = time.perf_counter()
-            point |= gauges(server) if clients.watch else {}
+            point |= counters.gauges(server) if clients.watch else {}
             probing += time.perf_counter() - started
             if progress:
                 progress.advance()

@@ -31,7 +31,7 @@ def others_running(server: Server) -> float:
     working = sum(command in ("Query", "Execute") and state != "User lock" for command, state in awake)
     if server.owned or any(command == "Daemon" for command, _ in awake):
         return working - 1
-    hidden = int(server.status("Threads_running") or 0) - len(awake) - (server.defaults.get("event_scheduler") == "ON")
+    hidden = server.count("Threads_running") - len(awake) - (server.defaults.get("event_scheduler") == "ON")
     return working - 1 + max(hidden, 0)
 
 
@@ -41,7 +41,7 @@ def conditions(server: Server, db: Session) -> dict[str, float]:
     )
     flush, capacity = server.admin._rows(f"SELECT @@innodb_flush_log_at_trx_commit, {redo}")[0]
     found = {"syncs_at_commit": flush == 1, "redo_capacity": capacity, "others_running": others_running(server)}
-    if server.owned or server.address.socket or server.address.host in ("localhost", "127.0.0.1", "::1"):
+    if server.shares_machine:
         found["shared_cores"] = psutil.cpu_count()
     if cores := server.machine()["cores"]:
         found["server_cores"] = cores

@@ -1,5 +1,6 @@
-"""The server's counters, read before and after each step and never during it."""
+"""The server's counters, read before and after each step, and its gauges, which a timeline reads during one."""
 
+import re
 import time
 from contextlib import suppress
 
@@ -37,12 +38,15 @@ _STATUS = {
     "row_lock_ms": ["Innodb_row_lock_time"],
     "table_lock_waits": ["Table_locks_waited"],
 }
-_REDO, _BINLOG, _DATA = (
-    f"'wait/io/file/{n}'" for n in ("innodb/innodb_log_file", "sql/binlog", "innodb/innodb_data_file")
+_REDO, _BINLOG, _DATA, _DOUBLEWRITE = (
+    f"'wait/io/file/{n}'"
+    for n in ("innodb/innodb_log_file", "sql/binlog", "innodb/innodb_data_file", "innodb/innodb_dblwr_file")
 )
 # On the logs, nearly every operation that is neither a read nor a write is a sync.
 _FILES = {
     "binlog_bytes": f"IF(event_name = {_BINLOG}, sum_number_of_bytes_write, 0)",
+    # From 8.0.20, where doublewrite_pages counts only the pages that are written in batches.
+    "doublewrite_bytes": f"IF(event_name = {_DOUBLEWRITE}, sum_number_of_bytes_write, 0)",
     "binlog_syncs": f"IF(event_name = {_BINLOG}, count_misc, 0)",
     "binlog_sync_seconds": f"IF(event_name = {_BINLOG}, sum_timer_misc / 1e12, 0)",
     "log_sync_seconds": f"IF(event_name IN ({_REDO}, {_BINLOG}), sum_timer_misc / 1e12, 0)",
@@ -50,15 +54,18 @@ _FILES = {
 }
 _STATEMENTS = {"lock_seconds": "sum_lock_time", "statement_cpu": "sum_cpu_time"}
 NAMES = [*_STATUS, *_FILES, *_STATEMENTS, "log_syncs", "server_cpu", "machine_cpu", "window_seconds"]
-
-
-def status(server: Server, names: list[str]) -> dict[str, float]:
-    rows = server.admin._rows("SHOW GLOBAL STATUS WHERE variable_name IN %s", [names])
-    return {name: float(value) for name, value in rows}
+GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes"]
+_STATE = {
+    "lsn": r"Log sequence number\s+(\d+)",
+    "checkpoint": r"Last checkpoint at\s+(\d+)",
+    "purge_debt": r"History list length (\d+)",
+    "pages_read": r"Pages read (\d+)",
+    "pages": r"Database pages\s+(\d+)",
+}
 
 
 def _from_status(server: Server) -> dict[str, float]:
-    raw = status(server, [name for names in _STATUS.values() for name in names])
+    raw = server.status(*(name for names in _STATUS.values() for name in names))
     return {ours: sum(raw[n] for n in names) for ours, names in _STATUS.items() if raw.keys() >= set(names)}
 
 
@@ -109,6 +116,17 @@ def since(slow: dict[str, float], quick: dict[str, float], server: Server, share
     if binlog_syncs is not None and "redo_syncs" in changes:
         changes["log_syncs"] = changes["redo_syncs"] + binlog_syncs
     return changes
+
+
+def gauges(server: Server) -> dict[str, float]:
+    """From the one statement that has them all, in every version."""
+    with suppress(Rejected, Unavailable):
+        text = server.admin._rows("SHOW ENGINE INNODB STATUS")[0][2]
+        state = {name: float(found[1]) for name, pattern in _STATE.items() if (found := re.search(pattern, text))}
+        if state.keys() == _STATE.keys():
+            age, cached = state["lsn"] - state["checkpoint"], state["pages"] * int(server.defaults["innodb_page_size"])
+            return dict(zip(GAUGES, (age, state["purge_debt"], state["pages_read"], cached), strict=True))
+    return {}
 
 
 def shows_sync_times(server: Server) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from mysqllab.errors import Rejected
 from mysqllab.measuring.bench import Bench, Servers
 from mysqllab.measuring.case import Case
-from mysqllab.measuring.concurrent import GAUGES
+from mysqllab.measuring.counters import GAUGES
 from mysqllab.measuring.trial import METRICS, Plan
 from mysqllab.views.progress import Progress
 

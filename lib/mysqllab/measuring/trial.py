@@ -91,7 +91,7 @@ def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: 
     rows_before, sum_before = db.checksum(plan.into, columns) if plan.into else (0, 0)
     db.execute("COMMIT")  # with autocommit off, the set-up's locks would hold up the flush
     tables = {name for kind, name in server.scratch.objects() if kind == "TABLE"}
-    settle.flush(server, sorted(tables)[:_MOST_FLUSHED])
+    server.flush(sorted(tables)[:_MOST_FLUSHED])
     trial.samples[BEFORE] = settle.settle(server, plan.settle_seconds)
     gc.collect(1)
     trial.samples[BEFORE] |= conditions.conditions(server, db)
@@ -108,7 +108,7 @@ def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: 
         if feed is not None:  # reading the counters between steps is not part of the time box
             feed._open(plan.seconds and plan.seconds - sum(s.get("seconds", 0) for s in trial.samples.values()))
 
-    age = concurrent.gauges(server).get("checkpoint_age")
+    age = counters.gauges(server).get("checkpoint_age")
     trial.samples[AFTER] = {} if age is None else {"last_checkpoint_age": age}
     for member in db._team:
         trial.warnings |= member._wire.take_warnings()
@@ -122,7 +122,7 @@ def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: 
         gained = count - rows_before
         assert gained == feed._taken, f"it took {feed._taken:,} rows, but {plan.into} gained {gained:,}"
         assert total - sum_before == plan.rows._checksum(gained), f"the rows in {plan.into} fail their checksum"
-    trial.samples[AFTER] |= {"data_bytes": settle.data_bytes(server)}
+    trial.samples[AFTER] |= {"data_bytes": server.data_bytes()}
     trial.samples[AFTER] |= {name: float(value) for name, value in trial.seen.items() if isinstance(value, Real)}
     for check in filter(None, (plan.check, case.check)):
         seen = check(db)

@@ -92,9 +92,13 @@ class Variants:
         for variant in self._variants:
             with _naming(f"The variant “{variant.name}”"):
                 for statement in [*variant.setup, *variant.work.sql]:
-                    bounds.read_only(statement) if self._schema else bounds.in_scratch(statement, others)
+                    if self._schema:
+                        bounds.read_only(statement)
+                    else:
+                        bounds.in_scratch(statement, others)
         with _naming("The set-up"):
-            return sum(bounds.in_scratch(statement, others, may_copy=True) for statement in self._shared) > 0
+            copying = [bounds.in_scratch(statement, others, may_copy=True) for statement in self._shared]
+        return any(copying)
 
     def _prepare(self, target: str, copies: bool) -> None:
         server = self._servers[target]
@@ -166,7 +170,7 @@ class Variants:
         tried, snapshot = Tried(), self._snapshots.get(target)
         has_values = any(statement.bound for statement in variant.work._statements())
         changed, server = 0, self._servers[target]
-        written = counters.read_quick(server).get("rows_written", 0)
+        before = counters.read_quick(server)
         for draw in range(_DRAWS if has_values else 1):
             result = None
             for statement in self._drawn(variant, db, draw):
@@ -183,7 +187,7 @@ class Variants:
             tried.results.append(result)
         if db._in_transaction:
             raise BadInput("it leaves a transaction open. End it with COMMIT or ROLLBACK.")
-        written = counters.read_quick(server).get("rows_written", 0) - written
+        written = counters.since({}, before, server).get("rows_written", 0)
         tried.changed = min(changed, written) / len(tried.results)
         if snapshot:
             tried.tables = snapshot.checksums(db)
@@ -264,7 +268,8 @@ class Variants:
 
     def caveats(self, result: Experiment) -> Text | None:
         """A warning for each variant that changed far fewer rows a run in the trials than when it was first tried."""
-        lines, changed = [], result.metrics.rows_written / result.metrics.work
+        metrics = result.metrics
+        lines, changed = [], metrics.rows_written / metrics.work
         for case in result._outcome.design.cases:
             tried = self._tried.get((case.target, case.family or case.name))
             if tried and changed[case.name] < tried.changed / 2:

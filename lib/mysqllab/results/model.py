@@ -1,5 +1,6 @@
 """The shapes of results. Cases × rounds give samples, and everything else is computed from those."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -41,6 +42,11 @@ class Design:
     @property
     def is_duration(self) -> bool:
         return self.unit == "s"
+
+    def label(self, case: str) -> str:
+        """For use away from the axis, where a level of a sweep would be a bare number."""
+        axis = re.sub(r"^(\w+)s\b", r"\1", self.axis) if case == "1" else self.axis
+        return f"{case} {axis}".strip() if case.isdigit() else case
 
 
 @dataclass(frozen=True)

@@ -172,12 +172,32 @@ class Server(ABC):
     def variables(self) -> dict[str, str]:
         return dict(self.admin._rows("SHOW GLOBAL VARIABLES"))
 
-    def status(self, name: str) -> str | None:
-        rows = self.admin._rows("SHOW GLOBAL STATUS LIKE %s", [name])
-        return rows[0][1] if rows else None
+    def status(self, *names: str) -> dict[str, float]:
+        """Those of these status counters that the server has."""
+        rows = self.admin._rows("SHOW GLOBAL STATUS WHERE variable_name IN %s", [names])
+        return {name: float(value) for name, value in rows}
+
+    def count(self, name: str) -> int:
+        return int(self.status(name).get(name, 0))
+
+    def data_bytes(self) -> float:
+        """The scratch schema's size, from statistics, which lag."""
+        return self._in_scratch(
+            "SUM(data_length + index_length) FROM information_schema.tables WHERE table_schema = %s"
+        )
+
+    def _in_scratch(self, query: str) -> float:
+        with suppress(Rejected, Unavailable):
+            return float(self.admin.value(f"SELECT {query}", [self.scratch.name]) or 0)
+        return 0.0
+
+    @property
+    def shares_machine(self) -> bool:
+        """Whether it runs on the client's cores, as far as its address tells."""
+        return self.owned or bool(self.address.socket) or self.address.host in ("localhost", "127.0.0.1", "::1")
 
     def spare_connections(self) -> int:
-        return int(self.admin.value("SELECT @@max_connections")) - int(self.status("Threads_connected") or 0) - 2
+        return int(self.admin.value("SELECT @@max_connections")) - self.count("Threads_connected") - 2
 
     def require_connections(self, count: int) -> None:
         if count > (spare := self.spare_connections()):
@@ -188,7 +208,7 @@ class Server(ABC):
 
     def spare_statements(self) -> float:
         """How many more prepared statements we may hold, leaving a fifth for others."""
-        return self.admin.value("SELECT @@max_prepared_stmt_count") * 0.8 - int(self.status("Prepared_stmt_count") or 0)
+        return self.admin.value("SELECT @@max_prepared_stmt_count") * 0.8 - self.count("Prepared_stmt_count")
 
     def make_room(self, connections: int, statements: int) -> None:
         self.require_connections(connections)

@@ -65,8 +65,7 @@ class ContainerServer(OwnedServer):
                 ) from None
 
     def sibling(self, hardware: Hardware, settings: Settings) -> "ContainerServer":
-        merged = self.hardware.model_copy(update=hardware.model_dump(exclude_none=True))
-        return ContainerServer(self._image, self.options | settings, merged)
+        return ContainerServer(self._image, self.options | settings, self.hardware.overlaid(hardware))
 
     def free_bytes(self) -> int | None:
         if self.hardware.datadir == IN_MEMORY:

@@ -1,7 +1,7 @@
 """What a server is, and what the account may do on it. Abilities are tried, not guessed from a version."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from mysqllab.errors import LabError, Rejected, Unavailable
 from mysqllab.servers.base import SESSION_SETTINGS, Server
+from mysqllab.servers.options import normalise
 from mysqllab.servers.session import Session
 
 # Left out of results: what names a machine, a person or a secret, and what differs at every start.
@@ -33,6 +34,12 @@ def _not_default(server: Server, settings: dict[str, str]) -> list[str] | None:
     # What our own sessions set shows up there too, and hides the server's value from every trial anyway.
     ours = re.compile(r"character_set_(client|connection|results)|collation_connection|max_join_size")
     return sorted(n for n in chosen & settings.keys() if n not in SESSION_SETTINGS and not ours.fullmatch(n)) or None
+
+
+def server_provenance(
+    server: Server, options: Mapping[str, Any] | None, hardware: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    return {"options": normalise(options), "hardware": dict(hardware or {}), "server": describe(server)}
 
 
 def describe(server: Server) -> dict[str, Any]:

@@ -89,10 +89,9 @@ class LocalServer(OwnedServer):
         return cores[-int(count) :]
 
     def sibling(self, hardware: Hardware, settings: Settings) -> "LocalServer":
-        merged = self.hardware.model_copy(update=hardware.model_dump(exclude_none=True))
         if hardware.memory:
             raise Unavailable("a local server's memory cannot be limited; a container target would allow this")
-        return LocalServer(self._mysqld, self.options | settings, merged)
+        return LocalServer(self._mysqld, self.options | settings, self.hardware.overlaid(hardware))
 
     def free_bytes(self) -> int:
         folder = self._disk or home()

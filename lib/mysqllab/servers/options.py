@@ -96,6 +96,9 @@ class Hardware(Strict):
     datadir: str | None = None
     preload: str | None = None
 
+    def overlaid(self, other: "Hardware") -> "Hardware":
+        return self.model_copy(update=other.model_dump(exclude_none=True))
+
     @property
     def disk(self) -> Path | None:
         """The user's folder for the data, if there is one."""

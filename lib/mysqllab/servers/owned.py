@@ -32,6 +32,7 @@ _OUR_OPTIONS: Settings = {
 _KEY_CACHE = re.compile(r"\w+\.key_buffer_size")
 _BAD_OPTION = re.compile(r"\[ERROR\].*(unknown (variable|option|suffix)|while setting value|invalid value)", re.I)
 _BINLOG_BYTES = 2**28
+_CACHED, _FEW_PAGES = "Innodb_buffer_pool_pages_data", 16
 _START_SECONDS = 900  # recovery of a large redo log can take this long; a server that exits is noticed at once
 
 
@@ -156,15 +157,26 @@ class OwnedServer(Server):
                 values |= {name: state} if (state := self.admin.value(switch.read)) else {}
         return values | {name: str(self.admin.value(f"SELECT @@GLOBAL.{name}")) for name in self._key_caches}
 
+    def data_bytes(self) -> float:
+        """From its files."""
+        view = "innodb_sys_tablespaces" if self.defaults["version"].startswith("5.") else "innodb_tablespaces"
+        return self._in_scratch(f"SUM(file_size) FROM information_schema.{view} WHERE name LIKE CONCAT(%s, '/%%')")
+
     def flush(self, tables: list[str]) -> None:
-        if tables:
-            # MyISAM and the system tablespace refuse, and a set-up may hold the tables locked.
-            with suppress(Rejected, Unavailable), self.connect() as db:
-                db.execute("SET lock_wait_timeout = 1")
-                db.execute(f"FLUSH TABLES {', '.join(map(quoted, tables))} FOR EXPORT")
-                db.execute("UNLOCK TABLES")
-                for table in tables:  # the flush closed them
-                    db.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 0")
+        """InnoDB evicts the pages that it is told to flush, so they are read back if the data fits in the pool."""
+        if not tables:
+            return
+        cached, names = self.count(_CACHED), ", ".join(map(quoted, tables))
+        # MyISAM and the system tablespace refuse, and a set-up may hold the tables locked.
+        with suppress(Rejected, Unavailable), self.connect() as db:
+            db.execute("SET lock_wait_timeout = 1")
+            db.execute(f"FLUSH TABLES {names} FOR EXPORT")
+            db.execute("UNLOCK TABLES")
+            for table in tables:  # the flush closed them
+                db.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 0")
+            evicted = cached - self.count(_CACHED)
+            if evicted > _FEW_PAGES and self.data_bytes() <= self.admin.value(f"SELECT @@{_POOL}"):
+                db.execute(f"CHECK TABLE {names} QUICK")  # which walks every index
 
     def tidy(self) -> None:
         with suppress(Rejected):  # the binary log is off
@@ -243,7 +255,8 @@ class OwnedServer(Server):
 
     def _await_redo_resize(self) -> None:
         deadline = time.monotonic() + 60
-        while self.status("Innodb_redo_log_resize_status") not in (None, "OK") and time.monotonic() < deadline:
+        resizing = "SHOW GLOBAL STATUS WHERE variable_name = 'Innodb_redo_log_resize_status' AND value <> 'OK'"
+        while self.admin._rows(resizing) and time.monotonic() < deadline:
             time.sleep(0.05)
 
     def _restart(self, settings: Settings, kill: bool = False) -> None:

@@ -110,11 +110,14 @@ class Scratch:
     @contextmanager
     def noting(self, sqls: list[str]) -> Iterator[None]:
         """For SQL in forms that `note` does not know: record whatever appears meanwhile under a name that it uses."""
+        if not self.borrowed:  # the whole schema is ours
+            yield
+            return
         before, text = self.everything(), "\n".join(sqls).replace("``", "`")
         try:
             yield
         finally:
-            for _, name in self.everything() - before if self.borrowed else ():
+            for _, name in self.everything() - before:
                 if re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text, re.IGNORECASE):
                     self.record("object", name.lower())
 

@@ -14,7 +14,7 @@ from mysqllab.analysis.limits import UNCLEAR
 from mysqllab.analysis.paired import MIN_ROUNDS, estimate
 from mysqllab.results.model import Finding, Outcome
 from mysqllab.views.numbers import times
-from mysqllab.views.text import Text, say
+from mysqllab.views.text import Text, say, shortened
 from mysqllab.views.theme import MARKERS, SERIES, VERDICTS, Chart, canvas, legend, scale, wrapped
 
 NOTHING = "There is no chart, because no case could be measured here."
@@ -49,17 +49,28 @@ def _label_rows(axes: Axes, outcome: Outcome, rows: list[Finding | str], show: A
         if isinstance(row, str):
             label.set_fontweight("bold")
             line.set_visible(False)
+    marked = {row.case for row in rows if isinstance(row, Finding) and row.verdict == "baseline"}
     figures = axes.secondary_yaxis("right")
-    figures.set_ticks(range(len(rows)), [_figures(row, show) for row in rows])
+    figures.set_ticks(range(len(rows)), [_figures(row, show, marked) for row in rows])
     figures.tick_params(length=0)
     figures.spines.right.set_visible(False)
 
 
-def _figures(row: Finding | str, show: Any) -> str:
+def _figures(row: Finding | str, show: Any, marked: set[str]) -> str:
     if isinstance(row, str):
         return ""
     speed = "baseline" if row.verdict == "baseline" else f"{times(row.ratio)} speed" if row.ratio else "no baseline"
+    if row.ratio and row.baseline not in marked:
+        speed += f" of\n“{shortened(row.baseline, 28)}”"
     return f"{show(row.value)}  ({speed})" + ("" if row.limit == UNCLEAR else f"  {row.limit}")
+
+
+def _draw_baselines(axes: Axes, rows: list[Finding | str]) -> None:
+    """A dotted line through each row, at the value of the case that it is compared with."""
+    values = {row.case: row.value or 0 for row in rows if isinstance(row, Finding)}
+    for y, row in enumerate(rows):
+        if isinstance(row, Finding) and row.baseline in values:
+            axes.vlines(values[row.baseline], y - 0.5, y + 0.5, "black", ":", linewidth=0.8)
 
 
 def _height(rows: list[Finding | str]) -> float:
@@ -94,9 +105,7 @@ def dots(outcome: Outcome) -> Chart:
             axes.plot([finding.value or 0], [y], **_marker(finding.verdict))
             drawn += list(values)
             reach += bounds
-        baselines = [finding.value or 0 for finding in measured.values() if finding.verdict == "baseline"]
-        if len(baselines) == 1:
-            axes.axvline(baselines[0], color="black", linewidth=0.7, linestyle=":")
+        _draw_baselines(axes, rows)
         log = max(drawn) / min(drawn) > 12
         _label_rows(axes, outcome, rows, scale(axes, "x", drawn + reach, outcome.design.unit, log))
         verdicts = [v for v in VERDICTS if v in {finding.verdict for finding in measured.values()}]
@@ -123,6 +132,7 @@ def stacked(outcome: Outcome) -> Chart:
             axes.plot(totals, [y] * len(totals), color="black", **_TRIAL)
             axes.plot(bounds, [y] * len(bounds), color="black", linewidth=1.4)
             reach += [*totals, *bounds]
+        _draw_baselines(axes, rows)
         _label_rows(axes, outcome, rows, scale(axes, "x", reach, "s", log=False))
         handles = [Line2D([], [], color="black", **_TRIAL), Line2D([], [], color="black", linewidth=1.4)]
         legend(picture, [*(bars[step] for step in order), *handles], [*order, "one trial", "95% interval"])
@@ -228,18 +238,8 @@ def thumbnail(outcome: Outcome) -> Chart:
             bounds = _interval(outcome, finding)
             axes.plot(bounds, [y] * len(bounds), color=VERDICTS[finding.verdict], linewidth=2)
             axes.plot([finding.value or 0], [y], **_marker(finding.verdict))
-            name = (
-                "⚠ " * (finding.case in risky)
-                + f"{design.axis}: " * bool(design.axis and finding.case.isdigit())
-                + finding.case
-            )
-            axes.text(
-                0,
-                y - 0.26,
-                name if len(name) <= 52 else f"{name[:51]}…",
-                size=8.5,
-                transform=axes.get_yaxis_transform(),
-            )
+            name = "⚠ " * (finding.case in risky) + design.label(finding.case)
+            axes.text(0, y - 0.26, shortened(name, 52), size=8.5, transform=axes.get_yaxis_transform())
             reach += [finding.value or 0, *bounds]
         axes.set(yticks=range(len(shown)), yticklabels=[], ylim=(len(shown) - 0.6, -0.8))
         axes.tick_params(axis="y", length=0)

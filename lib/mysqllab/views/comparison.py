@@ -16,11 +16,12 @@ from mysqllab.views import charts
 from mysqllab.views.numbers import MISSING, quantity, ratio_with_interval, times
 from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, table
-from mysqllab.views.text import Text, answer, say
+from mysqllab.views.text import Text, answer, say, shortened
 from mysqllab.views.theme import Chart
 
 _SHOWN = 12
 _DEARER = 1.5
+_PRICES = {"round trip": "a round trip", "commit": "a commit's syncs"}
 
 
 def _what(row: Any) -> str:
@@ -32,7 +33,7 @@ def _side(row: Any, side: str) -> str:
 
 
 def _short(value: Any) -> str:
-    return MISSING if value is None else text if len(text := str(value)) <= 40 else f"{text[:39]}…"
+    return MISSING if value is None else shortened(str(value))
 
 
 class RunComparison:
@@ -89,13 +90,13 @@ class RunComparison:
         for price, limit in (("commit", "commit flush"), ("round trip", "round trips")):
             first, second = self._prices.loc[price, ["A", letter]]
             if first > 0 and second > 0 and max(first / second, second / first) >= _DEARER:
-                wording = "In the calibration, **a {price} costs {second:time} in {b} against {first:time} in A**."
+                wording = "In the calibration, **{price} took {second:time} in {b} against {first:time} in A**."
                 if bound := int((limits == limit).any(axis=1).sum()):
                     wording += " In {bound} of the {top} largest moves, a side was limited by {limit}."
                 lines.append(
                     say(
                         wording,
-                        price=price,
+                        price=_PRICES[price],
                         first=first,
                         second=second,
                         b=letter,
@@ -160,7 +161,7 @@ class RunComparison:
         return table(pd.concat([lines, differing]).rename_axis(" "), caption)
 
     def calibration(self) -> Table:
-        prices = self._prices.rename(index={"round trip": "a round trip", "commit": "a commit's syncs"})
+        prices = self._prices.rename(index=_PRICES)
         return table(prices.rename_axis("price").add_suffix(":time"), "Medians over the cases that changed no setting.")
 
     def gaps(self) -> Table | Text:
@@ -195,7 +196,7 @@ class RunComparison:
             for f in run.findings.itertuples():
                 row = rows.setdefault((f.notebook, f.experiment, f.case, f.baseline), {"case": _what(f)})
                 has_ratio = f.verdict != "baseline" and f.ratio > 0
-                row[f"{letter}: ratio"] = f"{times(f.ratio)} {f.verdict}" if has_ratio else f.verdict
+                row[f"{letter}: ratio"] = f"{times(f.ratio)} speed ({f.verdict})" if has_ratio else f.verdict
                 row[f"{letter}: value"] = quantity(f.value, f.unit) if f.value > 0 else MISSING
         for odd in self._pairs[self._pairs.why_not.str.startswith("other")].itertuples():
             rows[odd.notebook, odd.experiment, odd.case, odd.baseline]["not comparable"] = odd.why_not

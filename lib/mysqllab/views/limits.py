@@ -1,7 +1,7 @@
 """A case's limit in words, with its evidence in the experiment's own unit."""
 
 from mysqllab.analysis.findings import limit_of, mean_trials
-from mysqllab.analysis.limits import UNCLEAR, Metrics, cores_full
+from mysqllab.analysis.limits import UNCLEAR, Metrics
 from mysqllab.results.model import Outcome
 from mysqllab.views.numbers import duration, number, percent
 from mysqllab.views.text import Text, listed, say
@@ -21,7 +21,7 @@ def evidence(outcome: Outcome, case: str) -> str:
     if found.name == UNCLEAR:
         return found.doubt
     each, count = _each(outcome, m)
-    cpu, share = m.get("statement_cpu", m["server_cpu"]), found.shares[found.name]
+    cpu, share = m.get("statement_cpu", m["server_cpu"]), found.shares.get(found.name, 0)
     trips = number(m["sent"] / count, 2)
     facts = {
         "client": f"{duration(m['client_cpu'] / count, 2)} of client CPU {each}",
@@ -34,14 +34,15 @@ def evidence(outcome: Outcome, case: str) -> str:
         "page flushing": f"{number(m['page_writes'] / count, 2)} page writes {each}",
         "locks": f"{duration(share * m['seconds'] * m['connections'] / count, 2)} waiting for locks {each}",
     }
-    whole = "the cores that it could get" if found.name == "server cpu" and cores_full(m) else "the time"
-    return f"{facts[found.name]}, {percent(share)} of {whole}"
+    if found.name == "server cpu" and found.cores_full:
+        return f"{facts[found.name]}, {percent(found.core_use or 0)} of the cores that it could get"
+    return f"{facts[found.name]}, {percent(share)} of the time"
 
 
 def limit_sentence(outcome: Outcome, case: str) -> Text:
     name = limit_of(outcome, case).name
     wording = "The limit of “{case}” is unclear: {why}." if name == UNCLEAR else "“{case}” is limited by {name}: {why}."
-    case_name = f"{case} {outcome.design.axis}".strip() if case.isdigit() else case
+    case_name = outcome.design.label(case)
     return say(wording, case=case_name, name="the client" if name == "client" else name, why=evidence(outcome, case))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mysqllab.analysis.curves import first_near_best, scaling
+from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
 from mysqllab.analysis.findings import compare, fastest_first, findings
 from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding, Outcome
@@ -111,10 +111,12 @@ def plateau(outcome: Outcome) -> Text:
             wording += "The smallest to average within 10% of that was **{near}** (95% interval {low} to {high})."
         else:
             wording += "The smallest within 10% of that was **{near}**, in too few rounds to be sure."
+        if (least := first_not_slower(outcome, near)).case != near.case:
+            wording += " But down to **{least}**, this run shows none to be slower than the best."
         caveat = caveats(outcome, [best.case, near.case])
         wording += " {limit}" + " *{caveat}*" * bool(caveat)
         bounds = {"low": change(near.low or 1), "high": change(near.high or 1)}
-        points = {"best": _whole(place[best.case]), "near": _whole(place[near.case])}
+        points = {name: _whole(place[f.case]) for name, f in {"best": best, "near": near, "least": least}.items()}
         value = quantity(best.value or 0, best.unit)
         lines.append(
             say(

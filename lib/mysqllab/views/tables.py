@@ -91,11 +91,11 @@ def limits_table(outcome: Outcome) -> Table:
     shares = pd.DataFrame([limit.shares for limit in found.values()], columns=limits.NAMES, dtype=float).round(2)
     columns = {"case": list(found), "limit": [limit.name for limit in found.values()]}
     columns |= {f"{name}:%": list(shares[name]) for name in limits.NAMES if shares[name].max() >= 0.05}
+    columns["cores in use:%"] = list(pd.Series([limit.core_use for limit in found.values()], dtype=float).round(2))
     columns["evidence"] = [evidence(outcome, case) for case in found]
     caption = "Shares of the connections' time. They overlap under concurrency, and ones always under 5% are left out."
-    if full := [case for case in found if limits.cores_full(limits.Metrics(mean_trials(outcome)[case]))]:
-        where = "every case" if len(full) == len(found) else listed(full)
-        caption += f"\nIn {where}, the server's cores were over 85% used, and “server cpu” shows that use instead."
+    if any(limit.core_use for limit in found.values()):
+        caption += "\n“Cores in use” is of those that the server could get. From 85%, connections queue for them."
     for note in dict.fromkeys(note for limit in found.values() for note in limit.disturbances):
         cases = [case for case, limit in found.items() if note in limit.disturbances]
         caption += f"\nIn {'every case' if len(cases) == len(found) else listed(cases)}, {note}."
@@ -115,6 +115,9 @@ def claims_table(scored: list[dict[str, Any]], credits: dict[str, str]) -> Table
                 "source": f"{claim['source']}: {claim['note']}" if claim["note"] else claim["source"],
             }
         )
-    legend = "Ratios are of speed, with this run's 95% interval. A claim holds if it is matched within a factor of two."
+    legend = (
+        "Ratios are of speed, with this run's 95% interval. A claim holds if this run shows the same effect, within a "
+        "factor of two. One of 1× holds if the whole interval is within 10% of that."
+    )
     sources = [f"{source}: {credits[source]}." for source in dict.fromkeys(claim["source"] for claim in scored)]
     return Table(pd.DataFrame(rows), (False, True, True, False, False), "\n".join([legend, *sources]))

@@ -76,6 +76,10 @@ def joined(parts: list[Text], between: str = " ") -> Text:
     return Text(between.join(part.html for part in parts))
 
 
+def shortened(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def listed(names: list[str]) -> str:
     quoted = [f"“{name}”" for name in names]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
