@@ -81,6 +81,7 @@ class Lab:
         self.folder, stem = _results_place(notebook)
         self._recorder = Recorder(self.folder, stem, provenance)
         self._db: Session | None = None
+        self._step_names: list[str] = []
 
     @classmethod
     def open(
@@ -274,7 +275,9 @@ class Lab:
         outcome = Scheduler(self._servers, self._recorder, design, chosen, plan).run(
             Pace(rounds, budget, self._pace.seed)
         )
-        return Experiment(outcome, METRICS)
+        if design.is_duration:
+            self._step_names += [step for case in chosen if isinstance(case.run, Mapping) for step in case.run]
+        return Experiment(outcome, METRICS, tuple(self._step_names))
 
     def observe(
         self,

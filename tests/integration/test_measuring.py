@@ -31,6 +31,18 @@ def test_cases_are_interleaved_in_seeded_order_after_one_warm_up(lab):
     assert set(saved(lab, "order")["round"]) == {1, 2, 3}
 
 
+def test_a_step_keeps_its_colour_from_chart_to_chart(lab):
+    def colours(*steps):
+        result = lab.measure("colours", [Case("plan", dict.fromkeys(steps, "DO 1"))], unit="s")
+        (legend,) = result.plot().figure.legends
+        return {step: patch.get_facecolor() for step, patch in zip(steps, legend.get_patches(), strict=True)}
+
+    first, second = colours("load", "index", "key"), colours("key", "validate", "index")
+    assert (second["key"], second["index"]) == (first["key"], first["index"])
+    assert second["validate"] not in first.values()
+    assert len(set(colours(*"abcdefg", "load").values())) == 8
+
+
 def test_only_the_work_is_timed(lab):
     def work(db):
         with db.untimed():

@@ -18,6 +18,7 @@ from mysqllab.views import numbers
         (numbers.duration, 0.0018, "1.8 ms"),
         (numbers.duration, 7200, "2 h"),
         (numbers.byte_size, 2**27, "128 MB"),
+        (numbers.times, 1.997, "2.0×"),
         (numbers.change, 94.2, "94× faster"),
         (numbers.change, 0.92, "8% slower"),
         (numbers.change, 0.25, "4.0× slower"),

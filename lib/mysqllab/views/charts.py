@@ -1,6 +1,8 @@
 """Charts of an experiment. Each shows every trial, so that the noise is in plain sight."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -115,9 +117,12 @@ def dots(outcome: Outcome) -> Chart:
         return picture
 
 
-def stacked(outcome: Outcome) -> Chart:
+def stacked(outcome: Outcome, known: Sequence[str] = ()) -> Chart:
+    """A step among the `known` ones keeps its colour from chart to chart, as long as there are colours enough."""
     rows, timed = _rows(outcome), steps(outcome)
     order = list(dict.fromkeys(timed.set_index("case").loc[[r.case for r in rows if isinstance(r, Finding)]].step))
+    every = list(dict.fromkeys([*known, *order]))
+    colours = dict(zip(every if len(every) <= len(SERIES) else order, cycle(SERIES)))
     with canvas(_title(outcome), _height(rows)) as (picture, axes):
         bars, reach = {}, []
         for y, finding in enumerate(rows):
@@ -126,7 +131,7 @@ def stacked(outcome: Outcome) -> Chart:
             seconds = timed[timed.case == finding.case].groupby("step", sort=False).seconds.mean()
             left = 0.0
             for step, width in (seconds / seconds.sum() * finding.value).items():
-                bars[step] = axes.barh(y, width, 0.7, left, color=SERIES[order.index(step) % len(SERIES)], alpha=0.8)
+                bars[step] = axes.barh(y, width, 0.7, left, color=colours[step], alpha=0.8)
                 left += width
             totals, bounds = by_round(outcome, finding.case, "value"), _interval(outcome, finding)
             axes.plot(totals, [y] * len(totals), color="black", **_TRIAL)

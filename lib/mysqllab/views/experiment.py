@@ -1,6 +1,8 @@
 """What `Lab.measure` returns: every view of one experiment."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -16,8 +18,8 @@ from mysqllab.views.theme import Chart
 
 
 class Experiment:
-    def __init__(self, outcome: Outcome, metrics: list[str]) -> None:
-        self._outcome, self._metrics = outcome, metrics
+    def __init__(self, outcome: Outcome, metrics: list[str], known_steps: Sequence[str] = ()) -> None:
+        self._outcome, self._metrics, self._known_steps = outcome, metrics, known_steps
 
     def __repr__(self) -> str:
         return repr(self.table())
@@ -76,9 +78,10 @@ class Experiment:
     def plot(self, kind: str | None = None) -> Chart | Text:
         """A chart of the kind that suits the experiment, or the one named: dots, sweep, scaling, stacked or course."""
         design = self._outcome.design
-        kinds = {"dots": charts.dots}
+        kinds: dict[str, Callable[[Outcome], Chart]] = {"dots": charts.dots}
         if steps(self._outcome).step.nunique() > 1:
-            kinds |= {"stacked": charts.stacked} if design.is_duration else {"course": charts.course}
+            stacked = partial(charts.stacked, known=self._known_steps)
+            kinds |= {"stacked": stacked} if design.is_duration else {"course": charts.course}
         if design.axis:
             kinds |= {"scaling": charts.sweep_with_fit, "sweep": charts.sweep}
         if not fastest_first(self._outcome):

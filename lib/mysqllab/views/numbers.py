@@ -54,9 +54,9 @@ def quantity(value: float, unit: str) -> str:
 
 
 def times(ratio: float) -> str:
-    return (
-        f"{ratio:.{2 if ratio < 2 else 1}f}×" if 0.1 <= ratio < 9.95 else f"{number(ratio, 2 if ratio < 100 else 3)}×"
-    )
+    if 0.1 <= ratio < 9.95:
+        return f"{ratio:.{2 if ratio < 1.995 else 1}f}×"
+    return f"{number(ratio, 2 if ratio < 100 else 3)}×"
 
 
 def ratio_with_interval(ratio: float | None, low: float | None, high: float | None) -> str:
