@@ -15,7 +15,7 @@ verdicts = Counter()
 for seed in range(1, RUNS + 1):
     with tempfile.TemporaryDirectory() as folder:
         arguments = ["run", "13", "-p", "other", "local", "-p", "seed", str(seed), "--out", folder]
-        subprocess.run([sys.executable, "-m", "mysqllab", *arguments], check=True, capture_output=True)
+        subprocess.run([sys.executable, "-m", "mysqllab", *arguments], check=True)
         found = open_run(folder).findings.query("verdict != 'baseline'")
     verdicts.update(found.verdict)
     print(f"seed {seed}:", ", ".join(f"{f.verdict} ({f.ratio:.2f}×)" for f in found.itertuples()), flush=True)
