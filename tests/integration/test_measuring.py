@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
-from support import ROWS, TABLE, insert
+from support import ROWS, TABLE, account, insert, running
 
 from mysqllab import Case, LabError, Rows, column
 from mysqllab.measuring.settle import settle
@@ -112,15 +112,23 @@ def test_purge_debt_is_recorded_and_one_that_cannot_fall_is_not_waited_for(lab):
     assert held.settled["a"] == 1 and held.purge_debt["a"] >= 400
 
 
-def test_a_trial_starts_only_when_the_rows_deleted_before_it_are_purged(lab):
-    data = Rows(100_000, {"id": column.serial(), "k": column.integers(1, 10**9)})
-    lab.fixture("doomed", "CREATE TABLE doomed (id INT PRIMARY KEY, k INT, KEY (k))", data)
-    lab.db.execute("DELETE FROM doomed")
-    at_once = lab._server.count("Innodb_buffer_pool_read_requests")
-    assert settle(lab._server, 60)["settled"] == 1
-    settled = lab._server.count("Innodb_buffer_pool_read_requests")
-    time.sleep(2)
-    assert settled - at_once > 100_000 and lab._server.count("Innodb_buffer_pool_read_requests") - settled < 5000
+@pytest.mark.parametrize("grant", ["PROCESS", "USAGE"])  # without the first, purge's position cannot be seen
+def test_a_trial_starts_only_when_the_rows_deleted_before_it_are_purged(grant, password):
+    requests = "Innodb_buffer_pool_read_requests"
+    with running() as host:
+        url = account(host, "u", "ALL ON `mysqllab%`.*", f"{grant} ON *.*")
+        with running(url) as server, server.connect() as db, server.connect() as reader:
+            db.execute("CREATE TABLE doomed (id INT PRIMARY KEY, k INT, KEY (k))")
+            for _ in range(3):  # purge wakes once a second, so a single try could catch it awake
+                db.execute("INSERT INTO doomed VALUES " + ",".join(f"({n}, {-n})" for n in range(30_000)))
+                reader.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")  # holds purge back
+                db.execute("DELETE FROM doomed")
+                at_once = host.count(requests)
+                reader.execute("COMMIT")
+                assert settle(server, 60)["settled"] == 1
+                settled = host.count(requests)
+                time.sleep(1.2)
+                assert settled - at_once > 30_000 and host.count(requests) - settled < 5000
 
 
 def test_a_trial_waits_for_a_busy_server_but_not_for_ever(lab):

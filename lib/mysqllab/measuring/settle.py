@@ -1,5 +1,6 @@
 """Starting level: waiting out the work that came before a trial, and recording the state that it starts from."""
 
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -15,6 +16,9 @@ _POOL = {
 }
 _WRITTEN, _PENDING = "Innodb_pages_written", "Innodb_data_pending_writes"
 _REQUESTS = "Innodb_buffer_pool_read_requests"
+_CHANGED = ("Innodb_rows_updated", "Innodb_rows_deleted")
+_FEW_ROWS = 1000  # whose purge takes some milliseconds
+_PURGE_SLEEP_SECONDS = 1.1  # after a few transactions, however large, only InnoDB's once-a-second tick wakes purge
 _POLL_SECONDS = 0.02
 _CALM_POLLS = 5  # the debt falls only now and then, so a purge that visits no page for this long has caught up
 _LITTLE_DEBT = 200  # transactions; purge leaves a few undo logs behind however long it is given
@@ -29,8 +33,27 @@ def purge_debt(server: Server) -> float | None:
     return None
 
 
+def _purge_is_level(server: Server) -> bool:
+    """Whether purge is known to have passed every transaction so far."""
+    with suppress(Rejected, Unavailable):
+        text = server.admin._rows("SHOW ENGINE INNODB STATUS")[0][2]
+        if found := re.search(r"^Trx id counter (\d+)\nPurge done for trx's n:o < (\d+)", text, re.M):
+            return int(found[2]) >= int(found[1])
+    return False
+
+
+def _await_purge_waking(server: Server, deadline: float) -> None:
+    """A sleeping purge is as quiet as one that has caught up."""
+    before, changed = server.rows_changed, sum(server.status(*_CHANGED).values())
+    server.rows_changed = changed
+    if changed - (before if changed >= before else 0) > _FEW_ROWS:  # a restart resets the counters
+        while time.monotonic() < deadline and not _purge_is_level(server):
+            time.sleep(_POLL_SECONDS)
+
+
 def settle(server: Server, bound: float) -> dict[str, float]:
     started, calm = time.monotonic(), 0
+    _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS))
     names, before = [*_POOL.values(), _WRITTEN, _PENDING, _REQUESTS, "Innodb_page_size"], None
     while True:
         now, debt = defaultdict(float, server.status(*names)), purge_debt(server)

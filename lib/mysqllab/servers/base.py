@@ -53,6 +53,7 @@ class Server(ABC):
         self.notes: list[str] = []  # what was asked for and could not be applied
         self.scratch = Scratch(self)
         self.session_sql = ""
+        self.rows_changed = 0.0  # its count of updated and deleted rows when it was last left to settle
         self._admin: Session | None = None
 
     @abstractmethod
