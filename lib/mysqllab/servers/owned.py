@@ -259,7 +259,19 @@ class OwnedServer(Server):
         while self.admin._rows(resizing) and time.monotonic() < deadline:
             time.sleep(0.05)
 
+    def _see_everyone_out(self) -> None:
+        """mysqld sleeps for 2 s in its shutdown if it finds any session, even its event scheduler's, still leaving."""
+        others = "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND command = 'Sleep'"
+        with suppress(LabError):  # it is being killed, or a session left by itself
+            self.admin.execute("SET GLOBAL event_scheduler = OFF")
+            for (thread,) in self.admin._rows(others):
+                self.admin.execute(f"KILL {thread:d}")
+        self.hang_up()
+        time.sleep(0.02)
+
     def _restart(self, settings: Settings, kill: bool = False) -> None:
+        if not kill and not self._exit_status():
+            self._see_everyone_out()
         self.hang_up()
         self._stop(kill)
         self._launch(self._flags(settings))
