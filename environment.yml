@@ -25,8 +25,11 @@ dependencies:
       - pydantic==2.14.4
       - pymysql==1.2.4
       - pyyaml==6.0.5
+      - ruamel.yaml==0.19.1
       - scipy==1.18.1
+      - seaborn==0.13.2
       - sqlalchemy==2.1.10
+      - sqlglot==30.41.0
       - testcontainers==4.15.0
       - tqdm==4.70.2
       - typer==0.29.5

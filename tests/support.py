@@ -12,7 +12,7 @@ import nbformat
 import psutil
 
 from mysqllab import Rows, column
-from mysqllab.servers.address import PASSWORDS_VARIABLE
+from mysqllab.connection.address import PASSWORDS_VARIABLE
 from mysqllab.servers.targets import server_for
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -72,7 +72,7 @@ def with_password(url):
 
 
 def schemas(host):
-    return {name for (name,) in host.admin._rows("SHOW DATABASES")}
+    return {name for (name,) in host.admin.rows("SHOW DATABASES")}
 
 
 def eventually(condition, seconds=20):

@@ -6,11 +6,11 @@ from typing import Any
 # Loaded on first use: the command line and the clean-up process should not wait for pandas.
 _HOMES = {
     "Lab": "lab",
-    "Case": "measuring.case",
-    "Clients": "clients.driver",
-    "Work": "clients.work",
-    "Rows": "rows.table",
-    "column": "rows",
+    "Case": "workloads.case",
+    "Clients": "workloads.clients.driver",
+    "Work": "workloads.clients.work",
+    "Rows": "data.rows",
+    "column": "data",
     "answer": "views.text",
     "say": "views.text",
     "chart": "views.charts",

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from mysqllab.connection.address import PASSWORDS_VARIABLE, handed_on, split_password
 from mysqllab.errors import BadInput, LabError
-from mysqllab.servers.address import PASSWORDS_VARIABLE, handed_on, split_password
 from mysqllab.shipped import INSTALLED, KERNELS, NOTEBOOKS
 
 app = typer.Typer(

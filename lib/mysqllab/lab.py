@@ -14,31 +14,31 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from mysqllab.analysis import claims
-from mysqllab.clients import pool
+from mysqllab.connection import bulk
+from mysqllab.connection.session import Session, quoted
+from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
 from mysqllab.measuring.bench import Servers
-from mysqllab.measuring.case import Actions, Case
 from mysqllab.measuring.concurrent import fit_protocol
 from mysqllab.measuring.design import design_for
 from mysqllab.measuring.observe import observe
 from mysqllab.measuring.scheduler import Pace, Scheduler
 from mysqllab.measuring.trial import METRICS, Plan
-from mysqllab.pasted.reading import read_variants
-from mysqllab.pasted.variants import Variants
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import Recorder
-from mysqllab.rows.table import Rows
-from mysqllab.servers import bulk
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
 from mysqllab.servers.options import Footprint
-from mysqllab.servers.session import Session, quoted
 from mysqllab.servers.targets import server_for
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
 from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, claims_table, table
+from mysqllab.workloads.case import Actions, Case
+from mysqllab.workloads.clients import pool
+from mysqllab.workloads.pasted.reading import read_variants
+from mysqllab.workloads.pasted.variants import Variants
 
 # Set by the batch runner to the run folder and the notebook's stem, as FOLDER/STEM.
 RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
@@ -160,7 +160,7 @@ class Lab:
         atexit.unregister(self.close)
         pool.close()
         if self._db:
-            self._db._close()
+            self._db.close()
         with ExitStack() as each:
             for server in running.values():
                 each.callback(server.close)
@@ -195,7 +195,7 @@ class Lab:
     def db(self) -> Session:
         """A session in the scratch schema, for work that is not measured. It is renewed after a restart."""
         address = self._server.address
-        if self._db is None or not self._db._wire.open or self._db._address is not address:
+        if self._db is None or not self._db.wire.open or self._db._address is not address:
             self._db = self._server.connect()
         return self._db
 
@@ -299,7 +299,7 @@ class Lab:
         return observe(self._servers, fit_protocol(chosen, self._running)[0], plan, list(columns))
 
     def _refuse_open_transaction(self) -> None:
-        if self._server and self._db and self._db._in_transaction:
+        if self._server and self._db and self._db.in_transaction:
             raise BadInput("lab.db has a transaction open, whose locks would hold up the trials. Commit or roll back.")
 
     def published(self, tests: Mapping[str | tuple[str, str], Comparison]) -> Table:

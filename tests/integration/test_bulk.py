@@ -48,7 +48,7 @@ def test_values_round_trip_exactly(either_way, rows):
     )
     assert either_way.load("t", frame) > 0
     expected = [tuple(None if value != value else value for value in row) for row in rows]  # NaN is stored as NULL
-    assert [row[1:] for row in db._rows("SELECT * FROM t ORDER BY id")] == expected
+    assert [row[1:] for row in db.rows("SELECT * FROM t ORDER BY id")] == expected
 
 
 @pytest.mark.parametrize(
@@ -83,14 +83,14 @@ def test_names_stay_text_and_special_types_are_converted(either_way):
     noon = pd.Timestamp("2020-01-01 12:00+02:00")
     frame = pd.DataFrame({"a`%s; --": ['{"k": "é"}'], "B": [5], "e": pd.Categorical(["é"]), "z": [noon]})
     either_way.load("t", frame)
-    assert db._rows("SELECT * FROM t") == (('{"k": "é"}', b"\5", "é", dt.datetime(2020, 1, 1, 10)),)
+    assert db.rows("SELECT * FROM t") == (('{"k": "é"}', b"\5", "é", dt.datetime(2020, 1, 1, 10)),)
 
 
 def test_a_fixture_of_many_chunks_holds_its_rows_and_can_be_made_again(either_way):
     rows = Rows(9000, {"id": column.serial(), "b": column.binary(1000), "s": column.text(0, 9)})
     for _ in range(2):
         either_way.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, b BLOB, s VARCHAR(9))", rows)
-    assert either_way.db.checksum("t") == (9000, rows._checksum(9000))
+    assert either_way.db.checksum("t") == (9000, rows.checksum(9000))
 
 
 def test_generated_ids_follow_the_order_of_the_frame(lab):

@@ -12,7 +12,7 @@ import pytest
 from support import ROWS, TABLE, account, eventually, script
 
 from mysqllab import Case, Clients, Lab, LabError, Work, column
-from mysqllab.clients import driver, pool
+from mysqllab.workloads.clients import driver, pool
 
 KEY = {"id": column.integers(1, len(ROWS))}
 POINT = Work("SELECT name FROM t WHERE id = :id", KEY)
@@ -57,7 +57,7 @@ def test_values_arrive_as_drawn_and_sql_stays_as_typed(lab, prepared):
 
     def check(db):
         for n in (1, 2):
-            rows = db._rows(f"SELECT * FROM s{n}")
+            rows = db.rows(f"SELECT * FROM s{n}")
             assert rows and all(r[0] == r[1] and r[2][:3] == "'\\é" and len(r[3]) == 300 for r in rows)
             assert {row[4] for row in rows} == {":id {n} %s ?"}
 

@@ -26,7 +26,7 @@ def test_options_limits_and_a_restart_with_the_data_in_memory(image, home):
             db.execute("INSERT INTO t VALUES (1, 'kept')")
         assert server.apply({"innodb_doublewrite": "OFF"})
         with server.connect() as db:
-            assert db._rows("SELECT name, @@sync_binlog, @@innodb_doublewrite FROM t") == (("kept", 7, "OFF"),)
+            assert db.rows("SELECT name, @@sync_binlog, @@innodb_doublewrite FROM t") == (("kept", 7, "OFF"),)
         container = server._container
         assert {port["HostIp"] for ports in container.ports.values() for port in ports or ()} == {"127.0.0.1"}
         read = container.exec_run(["bash", "-c", "echo $(</proc/mounts)"]).output.decode()

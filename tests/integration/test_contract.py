@@ -27,7 +27,7 @@ def lab(request):
 
 def test_sessions_are_alike(lab):
     names = ["autocommit", "time_zone", "character_set_client", "transaction_isolation", "auto_increment_increment"]
-    assert lab.db._rows("SELECT @@" + ", @@".join(names)) == ((1, "+00:00", "utf8mb4", "REPEATABLE-READ", 1),)
+    assert lab.db.rows("SELECT @@" + ", @@".join(names)) == ((1, "+00:00", "utf8mb4", "REPEATABLE-READ", 1),)
     assert lab.db.value('SELECT "a\\tb"') == "a\tb"
     assert lab.db.value("SELECT SLEEP(0.1)") == 0
 
@@ -71,7 +71,7 @@ def test_each_case_runs_or_is_skipped_with_what_would_allow_it(lab):
     assert {f.case: f.reason for f in found if f.verdict == "invalid"} == {}
     assert {f.case for f in found if f.verdict == "skipped"} == expected.get(lab.kind, set())
     assert all("would allow" in f.reason for f in found if f.verdict == "skipped")
-    assert lab.db._rows("SELECT @@sync_binlog, @@log_bin") == ((1, 1),)
+    assert lab.db.rows("SELECT @@sync_binlog, @@log_bin") == ((1, 1),)
     assert lab.db.value("SHOW TABLES LIKE 't'") is None
 
 
@@ -99,7 +99,7 @@ def test_only_our_own_server_is_killed_and_it_recovers(lab):
     else:
         with pytest.raises(Exception, match="would allow"), lab.db.server_killed(after=0):
             pass
-    assert lab.db.checksum("kept") == (len(ROWS), ROWS._checksum(len(ROWS)))
+    assert lab.db.checksum("kept") == (len(ROWS), ROWS.checksum(len(ROWS)))
 
 
 def test_results_hold_no_password(lab):

@@ -136,7 +136,7 @@ def test_a_trial_waits_for_a_busy_server_but_not_for_ever(lab):
     with lab._server.connect() as other, ThreadPoolExecutor(1) as thread:
         thread.submit(other.execute, "SELECT SUM(c.id) FROM busy a, busy b, busy c WHERE c.id = (a.id + b.id) % 3000")
         waited = lab.observe([Case("a", "DO 1")]).iloc[0]
-        other._abort()
+        other.abort()
     assert waited.settled == 0 and waited.settle_seconds >= 2
 
 
@@ -196,7 +196,7 @@ def test_settings_are_applied_read_back_and_undone_with_a_priming_run_after_each
     seen = []
 
     def note(db):
-        seen.append(db._rows("SELECT @@sync_binlog, @@innodb_doublewrite, @@log_bin")[0])
+        seen.append(db.rows("SELECT @@sync_binlog, @@innodb_doublewrite, @@log_bin")[0])
 
     cases = [
         Case("default", note),

@@ -161,7 +161,7 @@ def test_every_setting_is_restored_when_the_marker_cannot_be_written(host, url):
 def test_clean_spares_a_schema_that_was_replicated_and_refuses_a_mistyped_target(host, url):
     with running(url) as server:
         server.scratch.record("made", server.scratch.name, "the uuid of another server")
-        server._keeper._close()  # as on a replica, nobody holds its lock
+        server._keeper.close()  # as on a replica, nobody holds its lock
         result = cli("clean", "--target", with_password(url))
         assert result.returncode == 1 and "another server" in result.stdout and server.scratch.name in schemas(host)
     assert cli("clean", "--target", "dba@127.0.0.1").returncode == 2
@@ -191,7 +191,7 @@ def test_a_lent_schema_must_be_empty_and_only_our_objects_leave_it(managed):
 
     def contents():
         routines = "SELECT routine_name FROM information_schema.routines WHERE routine_schema = 'lent'"
-        return {name for (name,) in (*managed.admin._rows("SHOW TABLES FROM lent"), *managed.admin._rows(routines))}
+        return {name for (name,) in (*managed.admin.rows("SHOW TABLES FROM lent"), *managed.admin.rows(routines))}
 
     make = f"lab.db.execute({TABLE!r})\nlab.db.execute('CREATE PROCEDURE p() DO 1')"
     with script(f"from mysqllab import *\nlab = Lab.open({url!r})\n{make}\nprint(1)\nimport time\ntime.sleep(600)"):
@@ -214,7 +214,7 @@ def test_doctor_says_what_will_be_skipped_and_why(managed):
     said = " ".join(result.stdout.split())
     assert result.returncode == 0 and "yes procedures" in said and "local_infile=ON would allow" in said
     assert all(f"NO {name}" in said for name in ("load data local", "functions", "myisam", "performance schema"))
-    assert "01_insert_strategies" in said and not managed.admin._rows("SHOW TABLES FROM lent")
+    assert "01_insert_strategies" in said and not managed.admin.rows("SHOW TABLES FROM lent")
 
 
 def test_server_options_and_hardware_are_refused(url):

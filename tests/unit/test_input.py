@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab.batch.profiles import plan
+from mysqllab.connection.address import parse_url, split_password
 from mysqllab.errors import BadInput
-from mysqllab.servers.address import parse_url, split_password
 from mysqllab.servers.options import as_flags, normalise
 from mysqllab.servers.targets import server_for
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab.errors import BadInput
-from mysqllab.pasted import bounds
-from mysqllab.pasted.reading import read_variants, statements
+from mysqllab.workloads.pasted import bounds
+from mysqllab.workloads.pasted.reading import read_variants, statements
 
 PROCEDURE = "CREATE PROCEDURE p() BEGIN IF 1 THEN DO CASE WHEN 1 THEN 2 END; END IF; DO 2; END"
 
@@ -30,7 +30,7 @@ def test_splitting(pasted, expected):
 def test_whatever_is_in_a_string_stays_there(texts):
     given = ["SELECT '" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in texts]
     (variant,) = read_variants({"v": ";\n".join(given) + ";"}, {})
-    assert [statement.variants for statement in variant.work._statements()] == [((sql,),) for sql in given]
+    assert [statement.variants for statement in variant.work.statements()] == [((sql,),) for sql in given]
 
 
 @pytest.mark.parametrize(

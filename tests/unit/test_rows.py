@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab import Rows, column
+from mysqllab.connection.stopwatch import Stopwatch
 from mysqllab.errors import BadInput
-from mysqllab.measuring.feed import Feed
-from mysqllab.servers.stopwatch import Stopwatch
+from mysqllab.workloads.feed import Feed
 
 # The blob makes chunks of 19 rows, so that small tests cross them.
 COLUMNS = {"id": column.serial(), "k": column.integers(1, 9), "s": column.text(1, 8), "b": column.binary(200_000)}

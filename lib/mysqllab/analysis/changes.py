@@ -17,7 +17,7 @@ _MOST = 0.75
 
 
 def sizes_that_differ(one: Run, other: Run, notebook: str) -> dict[str, tuple[Any, Any]]:
-    ours, theirs = (run._results[notebook][0].get("parameters", {}) for run in (one, other))
+    ours, theirs = (run.results[notebook][0].get("parameters", {}) for run in (one, other))
     return {
         n: (ours.get(n), theirs.get(n)) for n in ours | theirs if n not in _NOT_SIZES and ours.get(n) != theirs.get(n)
     }
@@ -37,7 +37,7 @@ def _definitions(run: Run) -> dict[tuple[str, str, str], Any]:
             sorted(case.settings),
             _added_server(provenance, case.target),
         )
-        for notebook, (provenance, outcomes) in run._results.items()
+        for notebook, (provenance, outcomes) in run.results.items()
         for outcome in outcomes
         for case in outcome.design.cases
     }
@@ -89,7 +89,7 @@ def calibration(run: Run) -> dict[str, float]:
     """The usual prices on this run's server, from every case that ran on it unchanged."""
     rows = [
         mean_trials(outcome)[case.name]
-        for _, outcomes in run._results.values()
+        for _, outcomes in run.results.values()
         for outcome in outcomes
         for case in outcome.design.cases
         if not (case.settings or case.hardware or case.target) and case.name in mean_trials(outcome)

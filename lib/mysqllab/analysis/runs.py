@@ -27,7 +27,7 @@ class Run:
     findings: pd.DataFrame
     samples: pd.DataFrame
     claims: pd.DataFrame
-    _results: dict[str, tuple[dict[str, Any], list[Outcome]]] = field(default_factory=dict)
+    results: dict[str, tuple[dict[str, Any], list[Outcome]]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (

@@ -27,8 +27,8 @@ def compare(runs: list[Path], out: Path | None, fail_on_flip: bool) -> int:
         status = write_comparison(runs, folder)
     tell(repr(comparison.answer()))
     print(f"Report: {folder / 'index.html'}")
-    if fail_on_flip and not comparison._can_flip:
+    if fail_on_flip and not comparison.can_flip:
         raise BadInput(
             "No conclusion could have flipped: use runs of the same notebooks and sizes, with 3 rounds or more."
         )
-    return status or int(fail_on_flip and len(comparison._flips) > 0)
+    return status or int(fail_on_flip and len(comparison.flips) > 0)

@@ -9,8 +9,8 @@ from typing import Any
 from mysqllab.batch import catalog
 from mysqllab.batch.catalog import Notebook
 from mysqllab.batch.yaml_text import parse
+from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, unknown
-from mysqllab.servers.address import is_url, split_password
 from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
 

@@ -13,10 +13,10 @@ from mysqllab.batch.checks import check_resume, check_targets, parameters_of, tr
 from mysqllab.batch.compare import write_comparison
 from mysqllab.batch.execute import environment, execute
 from mysqllab.batch.profiles import Batch, Job
+from mysqllab.connection.address import PASSWORDS_VARIABLE, handed_on
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import FORMAT_VERSION, read_record, read_results, write_json
-from mysqllab.servers.address import PASSWORDS_VARIABLE, handed_on
 from mysqllab.servers.targets import clean
 from mysqllab.servers.workspace import sweep
 from mysqllab.views.numbers import duration

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Self
 
 from mysqllab.errors import BadInput, LabError, Unavailable
-from mysqllab.measuring.case import Case
 from mysqllab.measuring.settle import settle
 from mysqllab.measuring.trial import Plan, Trial, run_trial
 from mysqllab.results.model import BEFORE, Problem
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, Settings, normalise
 from mysqllab.servers.owned import FIXED_AT_BIRTH
+from mysqllab.workloads.case import Case
 
 _SETTLE_SECONDS = 2.0
 

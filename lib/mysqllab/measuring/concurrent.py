@@ -5,14 +5,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from mysqllab.clients.driver import Clients, connected
-from mysqllab.clients.loop import RETRIED
-from mysqllab.clients.tally import Tally
+from mysqllab.connection.session import Session
 from mysqllab.measuring import counters
-from mysqllab.measuring.case import Case
 from mysqllab.servers.base import Server
-from mysqllab.servers.session import Session
 from mysqllab.views.progress import Progress
+from mysqllab.workloads.case import Case
+from mysqllab.workloads.clients.driver import Clients, connected
+from mysqllab.workloads.clients.loop import RETRIED
+from mysqllab.workloads.clients.tally import Tally
 
 _LONG_SECONDS = 20
 _PERCENTILES = {"latency_p50": 50, "latency_p95": 95, "latency_p99": 99, "latency_max": 100}

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import psutil
 
+from mysqllab.connection.session import Session
 from mysqllab.measuring import counters
 from mysqllab.servers.base import Server
-from mysqllab.servers.session import Session
 
 NAMES = ["connections", "sent", "round_trip_seconds", "redo_capacity"]
 _FEWEST, _MOST, _PROBE_SECONDS = 3, 30, 0.01
@@ -27,7 +27,7 @@ def _price(probe: Callable[[], object]) -> tuple[float, float]:
 
 def others_running(server: Server) -> float:
     """Statements under way that are not ours. Without PROCESS, the server shows only how many threads are awake."""
-    awake = server.admin._rows("SELECT command, state FROM information_schema.processlist WHERE command <> 'Sleep'")
+    awake = server.admin.rows("SELECT command, state FROM information_schema.processlist WHERE command <> 'Sleep'")
     working = sum(command in ("Query", "Execute") and state != "User lock" for command, state in awake)
     if server.owned or any(command == "Daemon" for command, _ in awake):
         return working - 1
@@ -39,7 +39,7 @@ def conditions(server: Server, db: Session) -> dict[str, float]:
     redo = (
         "@@innodb_redo_log_capacity" if "innodb_redo_log_capacity" in server.defaults else "@@innodb_log_file_size * 2"
     )
-    flush, capacity = server.admin._rows(f"SELECT @@innodb_flush_log_at_trx_commit, {redo}")[0]
+    flush, capacity = server.admin.rows(f"SELECT @@innodb_flush_log_at_trx_commit, {redo}")[0]
     found = {"syncs_at_commit": flush == 1, "redo_capacity": capacity, "others_running": others_running(server)}
     if server.shares_machine:
         found["shared_cores"] = psutil.cpu_count()

@@ -72,7 +72,7 @@ def _from_status(server: Server) -> dict[str, float]:
 def _sums(server: Server, expressions: dict[str, str], source: str) -> dict[str, float]:
     with suppress(Rejected, Unavailable):
         sums = ", ".join(f"SUM({expression})" for expression in expressions.values())
-        (row,) = server.admin._rows(f"SELECT {sums} FROM performance_schema.{source}")
+        (row,) = server.admin.rows(f"SELECT {sums} FROM performance_schema.{source}")
         return {name: float(value) for name, value in zip(expressions, row, strict=True) if value is not None}
     return {}
 
@@ -121,7 +121,7 @@ def since(slow: dict[str, float], quick: dict[str, float], server: Server, share
 def gauges(server: Server) -> dict[str, float]:
     """From the one statement that has them all, in every version."""
     with suppress(Rejected, Unavailable):
-        text = server.admin._rows("SHOW ENGINE INNODB STATUS")[0][2]
+        text = server.admin.rows("SHOW ENGINE INNODB STATUS")[0][2]
         state = {name: float(found[1]) for name, pattern in _STATE.items() if (found := re.search(pattern, text))}
         if state.keys() == _STATE.keys():
             age, cached = state["lsn"] - state["checkpoint"], state["pages"] * int(server.defaults["innodb_page_size"])

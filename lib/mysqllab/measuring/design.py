@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
-from mysqllab.measuring.case import Case
 from mysqllab.results.model import AFTER, BEFORE, CaseRecord, Design
-from mysqllab.rows.table import Rows
 from mysqllab.servers.options import Hardware, normalise
+from mysqllab.workloads.case import Case
 
 
 def _as_case(given: Case | Callable[..., Any]) -> Case:

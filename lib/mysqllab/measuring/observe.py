@@ -6,10 +6,10 @@ import pandas as pd
 
 from mysqllab.errors import Rejected
 from mysqllab.measuring.bench import Bench, Servers
-from mysqllab.measuring.case import Case
 from mysqllab.measuring.counters import GAUGES
 from mysqllab.measuring.trial import METRICS, Plan
 from mysqllab.views.progress import Progress
+from mysqllab.workloads.case import Case
 
 
 def observe(servers: Servers, cases: list[Case], plan: Plan, columns: list[str]) -> pd.DataFrame:

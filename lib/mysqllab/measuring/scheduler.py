@@ -10,12 +10,12 @@ import pandas as pd
 from mysqllab.analysis.findings import findings
 from mysqllab.analysis.paired import MIN_ROUNDS, is_wide
 from mysqllab.measuring.bench import Bench, Servers
-from mysqllab.measuring.case import Case
 from mysqllab.measuring.trial import Plan, Trial
 from mysqllab.results.model import AFTER, SAMPLE_COLUMNS, TIMELINE, Design, Outcome, Problem
 from mysqllab.results.store import Recorder
 from mysqllab.servers.owned import FIXED_AT_BIRTH
 from mysqllab.views.progress import Progress
+from mysqllab.workloads.case import Case
 
 MOST_ROUNDS = 20
 

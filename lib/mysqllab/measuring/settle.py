@@ -36,7 +36,7 @@ def purge_debt(server: Server) -> float | None:
 def _purge_is_level(server: Server) -> bool:
     """Whether purge is known to have passed every transaction so far."""
     with suppress(Rejected, Unavailable):
-        text = server.admin._rows("SHOW ENGINE INNODB STATUS")[0][2]
+        text = server.admin.rows("SHOW ENGINE INNODB STATUS")[0][2]
         if found := re.search(r"^Trx id counter (\d+)\nPurge done for trx's n:o < (\d+)", text, re.M):
             return int(found[2]) >= int(found[1])
     return False

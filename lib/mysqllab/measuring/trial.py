@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
-from mysqllab.clients.driver import Clients
+from mysqllab.connection.session import Session
+from mysqllab.data.rows import Rows
 from mysqllab.errors import LabError, Rejected, ServerError, Unavailable
 from mysqllab.measuring import concurrent, conditions, counters, settle
-from mysqllab.measuring.case import Action, Actions, Case, listed
-from mysqllab.measuring.feed import Feed
 from mysqllab.results.model import AFTER, BEFORE, Problem
-from mysqllab.rows.table import Rows
 from mysqllab.servers.base import Server
-from mysqllab.servers.session import Session
+from mysqllab.workloads.case import Action, Actions, Case, listed
+from mysqllab.workloads.clients.driver import Clients
+from mysqllab.workloads.feed import Feed
 
 _MOST_FLUSHED = 32
 _BRIEF_SECONDS, _BRIEF_ROWS = 0.15, 10_000
@@ -41,7 +41,7 @@ class Plan:
         if self.rows is None or not (self.seconds or self.into):
             return replace(self, brief=True)
         seconds = min(self.seconds or _BRIEF_SECONDS, _BRIEF_SECONDS)
-        return replace(self, brief=True, seconds=seconds, rows=self.rows._first(_BRIEF_ROWS))
+        return replace(self, brief=True, seconds=seconds, rows=self.rows.first(_BRIEF_ROWS))
 
 
 @dataclass
@@ -58,15 +58,15 @@ def _perform(action: Action, db: Session, *rows: Feed) -> Any:
 
 
 def _time_step(server: Server, db: Session, actions: list[Action], feed: Feed | None, trial: Trial) -> dict[str, float]:
-    rows, taken = ([feed], feed._taken) if feed is not None else ([], 0)
-    sent, slow, quick = db._sent, counters.read_slow(server), counters.read_quick(server)
-    cpu, started = db._watch.cpu_seconds(), db._watch.seconds()
+    rows, taken = ([feed], feed.taken) if feed is not None else ([], 0)
+    sent, slow, quick = db.sent, counters.read_slow(server), counters.read_quick(server)
+    cpu, started = db.watch.cpu_seconds(), db.watch.seconds()
     results = [_perform(action, db, *rows) for action in actions]
-    seconds, cpu = db._watch.seconds() - started, db._watch.cpu_seconds() - cpu
+    seconds, cpu = db.watch.seconds() - started, db.watch.cpu_seconds() - cpu
     changes = counters.since(slow, quick, server)
-    work = feed._taken - taken if feed is not None else sum(float(r) for r in results if isinstance(r, Real))
+    work = feed.taken - taken if feed is not None else sum(float(r) for r in results if isinstance(r, Real))
     trial.seen |= {name: value for result in results if isinstance(result, Mapping) for name, value in result.items()}
-    return {"seconds": seconds, "work": work, "client_cpu": cpu, "sent": db._sent - sent} | changes
+    return {"seconds": seconds, "work": work, "client_cpu": cpu, "sent": db.sent - sent} | changes
 
 
 def _time_clients(
@@ -85,9 +85,9 @@ def _time_clients(
 def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: Trial) -> None:
     for action in [*listed(plan.setup), *listed(case.setup)]:
         _perform(action, db)
-    db._wire.take_warnings()
-    feed = Feed(plan.rows, db._watch) if plan.rows is not None else None
-    columns = list(plan.rows._columns) if plan.rows is not None else []
+    db.wire.take_warnings()
+    feed = Feed(plan.rows, db.watch) if plan.rows is not None else None
+    columns = list(plan.rows.columns) if plan.rows is not None else []
     rows_before, sum_before = db.checksum(plan.into, columns) if plan.into else (0, 0)
     db.execute("COMMIT")  # with autocommit off, the set-up's locks would hold up the flush
     tables = {name for kind, name in server.scratch.objects() if kind == "TABLE"}
@@ -99,20 +99,20 @@ def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: 
     trial.samples[BEFORE]["connections"] = max(c.count if isinstance(c, Clients) else case.connections for c in loads)
 
     if feed is not None:
-        feed._open(plan.seconds)
+        feed.open(plan.seconds)
     for step, actions in case.run.items() if isinstance(case.run, Mapping) else [("run", case.run)]:
         if isinstance(actions, Clients):
             trial.samples[str(step)] = _time_clients(server, db, actions, plan, case, trial)
         else:
             trial.samples[str(step)] = _time_step(server, db, listed(actions), feed, trial)
         if feed is not None:  # reading the counters between steps is not part of the time box
-            feed._open(plan.seconds and plan.seconds - sum(s.get("seconds", 0) for s in trial.samples.values()))
+            feed.open(plan.seconds and plan.seconds - sum(s.get("seconds", 0) for s in trial.samples.values()))
 
     age = counters.gauges(server).get("checkpoint_age")
     trial.samples[AFTER] = {} if age is None else {"last_checkpoint_age": age}
-    for member in db._team:
-        trial.warnings |= member._wire.take_warnings()
-        assert not member._in_transaction, "it left a transaction open; commit it"
+    for member in db.team:
+        trial.warnings |= member.wire.take_warnings()
+        assert not member.in_transaction, "it left a transaction open; commit it"
     unexpected = [f"{code}: {message}" for code, message in trial.warnings.items() if code not in case.warnings]
     assert not unexpected, f"the server warned ({'; '.join(unexpected)})"
     work = sum(step.get("work", 0) for step in trial.samples.values())
@@ -120,8 +120,8 @@ def _work_and_prove(server: Server, db: Session, plan: Plan, case: Case, trial: 
     if plan.into and feed is not None and plan.rows is not None:
         count, total = db.checksum(plan.into, columns)
         gained = count - rows_before
-        assert gained == feed._taken, f"it took {feed._taken:,} rows, but {plan.into} gained {gained:,}"
-        assert total - sum_before == plan.rows._checksum(gained), f"the rows in {plan.into} fail their checksum"
+        assert gained == feed.taken, f"it took {feed.taken:,} rows, but {plan.into} gained {gained:,}"
+        assert total - sum_before == plan.rows.checksum(gained), f"the rows in {plan.into} fail their checksum"
     trial.samples[AFTER] |= {"data_bytes": server.data_bytes()}
     trial.samples[AFTER] |= {name: float(value) for name, value in trial.seen.items() if isinstance(value, Real)}
     for check in filter(None, (plan.check, case.check)):

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from mysqllab.connection.address import Address
+from mysqllab.connection.session import Session, quoted
+from mysqllab.connection.wire import Wire
 from mysqllab.errors import Rejected, Unavailable
-from mysqllab.servers.address import Address
 from mysqllab.servers.options import Hardware, Settings, same_value
 from mysqllab.servers.scratch import Scratch, run_lock, session_lock
-from mysqllab.servers.session import Session, quoted
-from mysqllab.servers.wire import Wire
 
 # Set in every session, so that a server's own defaults neither break a run nor change what it measures.
 SESSION_SETTINGS: Settings = {
@@ -123,10 +123,10 @@ class Server(ABC):
         db = Session(self, wire)
         if not self.session_sql:
             db.execute("SET sql_select_limit = 1000000, sql_big_selects = 1")
-            self.defaults: dict[str, str] = dict(db._rows("SHOW GLOBAL VARIABLES"))
+            self.defaults: dict[str, str] = dict(db.rows("SHOW GLOBAL VARIABLES"))
             self.session_sql = self._session_sql(db)
         db.execute(self.session_sql)
-        packet, _ = db._rows(
+        packet, _ = db.rows(
             "SELECT @@max_allowed_packet, GET_LOCK(%s, 0)", [session_lock(self.scratch.name, wire.thread_id())]
         )[0]
         wire.max_statement = packet - 64
@@ -151,31 +151,31 @@ class Server(ABC):
             self.require_connections(connections)
         db = self.login(self.scratch.name)
         try:
-            db._team += (self.login(self.scratch.name) for _ in range(connections - 1))
+            db.team += (self.login(self.scratch.name) for _ in range(connections - 1))
         except BaseException:
-            db._close()
+            db.close()
             raise
-        for member in db._team:
-            member._wire.on_create = self.scratch.note if self.scratch.borrowed else None
+        for member in db.team:
+            member.wire.on_create = self.scratch.note if self.scratch.borrowed else None
         return db
 
     @property
     def admin(self) -> Session:
         """The library's own session, for all that is not the work being measured."""
-        if self._admin is None or not self._admin._wire.open:
+        if self._admin is None or not self._admin.wire.open:
             self._admin = self.login()
         return self._admin
 
     def hang_up(self) -> None:
         if self._admin:
-            self._admin._close()
+            self._admin.close()
 
     def variables(self) -> dict[str, str]:
-        return dict(self.admin._rows("SHOW GLOBAL VARIABLES"))
+        return dict(self.admin.rows("SHOW GLOBAL VARIABLES"))
 
     def status(self, *names: str) -> dict[str, float]:
         """Those of these status counters that the server has."""
-        rows = self.admin._rows("SHOW GLOBAL STATUS WHERE variable_name IN %s", [names])
+        rows = self.admin.rows("SHOW GLOBAL STATUS WHERE variable_name IN %s", [names])
         return {name: float(value) for name, value in rows}
 
     def count(self, name: str) -> int:
@@ -219,7 +219,7 @@ class Server(ABC):
     def kill_statements(self, schema: str) -> None:
         """End the sessions of this schema's run that are still running something."""
         ours = "command <> 'Sleep' AND id <> CONNECTION_ID() AND IS_USED_LOCK(CONCAT(%s, ':', id)) = id"
-        running = self.admin._rows(f"SELECT id FROM information_schema.processlist WHERE {ours}", [run_lock(schema)])
+        running = self.admin.rows(f"SELECT id FROM information_schema.processlist WHERE {ours}", [run_lock(schema)])
         for (thread,) in running:
             self.kill_session(thread, schema)
 

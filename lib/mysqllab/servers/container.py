@@ -17,8 +17,8 @@ from docker.errors import DockerException, ImageNotFound
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import DockerContainer
 
+from mysqllab.connection.address import Address
 from mysqllab.errors import BadInput, ServerError, Unavailable
-from mysqllab.servers.address import Address
 from mysqllab.servers.local import file_system, process_cpu
 from mysqllab.servers.options import IN_MEMORY, Hardware, Settings
 from mysqllab.servers.owned import OwnedServer
@@ -92,7 +92,7 @@ class ContainerServer(OwnedServer):
         # Docker writes a container's environment to disk, so the password in it serves for one login.
         final, self._password = self._password, secrets.token_urlsafe(24).encode()
         self._launch(flags, {"MYSQL_ROOT_PASSWORD": self._password.decode(), "MYSQL_INITDB_SKIP_TZINFO": "1"})
-        for (host,) in self.admin._rows("SELECT host FROM mysql.user WHERE user = 'root'"):
+        for (host,) in self.admin.rows("SELECT host FROM mysql.user WHERE user = 'root'"):
             self.admin.execute("ALTER USER 'root'@%s IDENTIFIED BY %s", [host, final.decode()])
         self._password, self.address = final, replace(self.address, password=final)
 

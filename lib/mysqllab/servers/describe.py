@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from mysqllab.connection.session import Session
 from mysqllab.errors import LabError, Rejected, Unavailable
 from mysqllab.servers.base import SESSION_SETTINGS, Server
 from mysqllab.servers.options import normalise
-from mysqllab.servers.session import Session
 
 # Left out of results: what names a machine, a person or a secret, and what differs at every start.
 _PRIVATE = re.compile(
@@ -28,7 +28,7 @@ def _not_default(server: Server, settings: dict[str, str]) -> list[str] | None:
     """The settings that someone chose, or None where the server does not tell (before 8.0, or without access)."""
     query = "SELECT variable_name FROM performance_schema.variables_info WHERE variable_source <> 'COMPILED'"
     try:
-        chosen = {name for (name,) in server.admin._rows(query)}
+        chosen = {name for (name,) in server.admin.rows(query)}
     except (Rejected, Unavailable):
         return None
     # What our own sessions set shows up there too, and hides the server's value from every trial anyway.
@@ -46,7 +46,7 @@ def describe(server: Server) -> dict[str, Any]:
     settings = {
         name: value for name, value in server.defaults.items() if not _PRIVATE.search(name) and "/" not in (value or "")
     }
-    session = dict(server.admin._rows("SHOW SESSION STATUS WHERE variable_name IN ('Ssl_version', 'Ssl_cipher')"))
+    session = dict(server.admin.rows("SHOW SESSION STATUS WHERE variable_name IN ('Ssl_version', 'Ssl_cipher')"))
     return {
         "target": server.label,
         "version": settings["version"],
@@ -95,7 +95,7 @@ ABILITIES: dict[str, tuple[str, Callable[[Server, Session], object]]] = {
     "procedures": ("stored-procedure cases", _sql("CREATE PROCEDURE probe() DO 1", "CALL probe()")),
     "functions": ("stored-function cases", _sql("CREATE FUNCTION probe() RETURNS INT DETERMINISTIC RETURN 1")),
     "myisam": ("MyISAM cases", _sql(f"{_TABLE} ENGINE=MyISAM")),
-    "large statements": ("statements over 4 MB", lambda _, db: db._wire._check_size(4_000_000)),
+    "large statements": ("statements over 4 MB", lambda _, db: db.wire._check_size(4_000_000)),
     "global settings": ("cases that change a dynamic setting", _set_global),
     "restarts": (
         "cases that restart or kill the server",

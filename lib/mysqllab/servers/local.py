@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 
+from mysqllab.connection.address import Address
+from mysqllab.connection.faults import DISK_FULL
 from mysqllab.errors import BadInput, ServerError, Unavailable
-from mysqllab.servers.address import Address
-from mysqllab.servers.faults import DISK_FULL
 from mysqllab.servers.options import IN_MEMORY, Hardware, Settings
 from mysqllab.servers.owned import OwnedServer
 from mysqllab.servers.workspace import Workspace, child_environment, home

@@ -10,11 +10,11 @@ from contextlib import suppress
 
 import psutil
 
+from mysqllab.connection.faults import DISK_FULL, LoginRefused
+from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
 from mysqllab.servers.base import Server
-from mysqllab.servers.faults import DISK_FULL, LoginRefused
 from mysqllab.servers.options import Hardware, Settings, as_flags, same_value
-from mysqllab.servers.session import quoted
 from mysqllab.servers.switches import REDO_ENABLED, SWITCHES
 from mysqllab.servers.workspace import Workspace, sweep
 
@@ -180,9 +180,9 @@ class OwnedServer(Server):
 
     def tidy(self) -> None:
         with suppress(Rejected):  # the binary log is off
-            if sum(log[1] for log in self.admin._rows("SHOW BINARY LOGS")) > _BINLOG_BYTES:
+            if sum(log[1] for log in self.admin.rows("SHOW BINARY LOGS")) > _BINLOG_BYTES:
                 self.admin.execute("FLUSH BINARY LOGS")
-                self.admin.execute("PURGE BINARY LOGS TO %s", [self.admin._rows("SHOW BINARY LOGS")[-1][0]])
+                self.admin.execute("PURGE BINARY LOGS TO %s", [self.admin.rows("SHOW BINARY LOGS")[-1][0]])
 
     def killer(self) -> Callable[[], None]:
         if REDO_ENABLED in (self._applied or {}):
@@ -256,7 +256,7 @@ class OwnedServer(Server):
     def _await_redo_resize(self) -> None:
         deadline = time.monotonic() + 60
         resizing = "SHOW GLOBAL STATUS WHERE variable_name = 'Innodb_redo_log_resize_status' AND value <> 'OK'"
-        while self.admin._rows(resizing) and time.monotonic() < deadline:
+        while self.admin.rows(resizing) and time.monotonic() < deadline:
             time.sleep(0.05)
 
     def _see_everyone_out(self) -> None:
@@ -264,7 +264,7 @@ class OwnedServer(Server):
         others = "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND command = 'Sleep'"
         with suppress(LabError):  # it is being killed, or a session left by itself
             self.admin.execute("SET GLOBAL event_scheduler = OFF")
-            for (thread,) in self.admin._rows(others):
+            for (thread,) in self.admin.rows(others):
                 self.admin.execute(f"KILL {thread:d}")
         self.hang_up()
         time.sleep(0.02)

@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from mysqllab.connection.address import parse_url
+from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers.address import parse_url
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Footprint, Hardware, Settings, same_value
 from mysqllab.servers.scratch import Scratch, marked, run_lock
-from mysqllab.servers.session import Session
 from mysqllab.servers.workspace import Workspace, abandoned
 from mysqllab.views.progress import status
 
@@ -63,7 +63,7 @@ class RemoteServer(Server):
     def reach(self) -> None:
         self.admin.execute("DO 1")
         if self.scratch.borrowed:
-            self.login(self.scratch.name)._close()
+            self.login(self.scratch.name).close()
         # Checked here, since an account with SUPER could write to a replica all the same.
         if any(self.defaults.get(name, "OFF") != "OFF" for name in ("read_only", "innodb_read_only")):
             raise ServerError(
@@ -88,11 +88,11 @@ class RemoteServer(Server):
     def _keep_alive(self) -> None:
         """The lock is on a session that runs nothing else, so that no interrupt can release it."""
         lock = run_lock(self.scratch.name)
-        if self._keeper and self.admin.value("SELECT IS_USED_LOCK(%s)", [lock]) == self._keeper._wire.thread_id():
+        if self._keeper and self.admin.value("SELECT IS_USED_LOCK(%s)", [lock]) == self._keeper.wire.thread_id():
             return
         keeper = self.login()
         if not keeper.value("SELECT GET_LOCK(%s, 1)", [lock]):
-            keeper._close()
+            keeper.close()
             raise BadInput(f"Another run is using the schema {self.scratch.name}. Wait for it, or name another.")
         self._keeper = keeper
 
@@ -112,7 +112,7 @@ class RemoteServer(Server):
     def _changed_by_others(self) -> bool:
         """If so, a run may have been killed during its turn."""
         names = [name for name in CHANGEABLE if name in self.defaults]
-        (values,) = self.admin._rows("SELECT " + ", ".join(f"@@GLOBAL.{name}" for name in names))
+        (values,) = self.admin.rows("SELECT " + ", ".join(f"@@GLOBAL.{name}" for name in names))
         return not all(same_value(value, self.defaults[name]) for name, value in zip(names, values, strict=True))
 
     def apply(self, settings: Settings) -> bool:
@@ -157,7 +157,7 @@ class RemoteServer(Server):
 
     def spare_connections(self) -> int:
         """Leaves a fifth of the server's connections, and at least five, free for others."""
-        most, for_account = self.admin._rows("SELECT @@max_connections, @@max_user_connections")[0]
+        most, for_account = self.admin.rows("SELECT @@max_connections, @@max_user_connections")[0]
         spare = super().spare_connections() - max(5, most // 5)
         if for_account > 0:
             mine = "SELECT COUNT(*) FROM information_schema.processlist WHERE user = %s"
@@ -225,5 +225,5 @@ class RemoteServer(Server):
             if self._keeper:
                 with suppress(LabError):  # at once, where hanging up would release it a moment later
                     self._keeper.execute("DO RELEASE_LOCK(%s)", [run_lock(self.scratch.name)])
-                self._keeper._close()
+                self._keeper.close()
                 self._keeper = None

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
-from mysqllab.servers.session import Session, quoted
 
 if TYPE_CHECKING:
     from mysqllab.servers.base import Server
@@ -92,7 +92,7 @@ class Scratch:
         self._db.execute(f"REPLACE INTO {self._marker} VALUES (%s, %s, %s, %s)", [kind, name, str(old), str(new)])
 
     def recorded(self, kind: str) -> dict[str, tuple[str, str]]:
-        rows = self._db._rows(f"SELECT name, old_value, new_value FROM {self._marker} WHERE kind = %s", [kind])
+        rows = self._db.rows(f"SELECT name, old_value, new_value FROM {self._marker} WHERE kind = %s", [kind])
         return {name: (old, new) for name, old, new in rows}
 
     def forget(self, kind: str, name: str) -> None:
@@ -122,7 +122,7 @@ class Scratch:
                     self.record("object", name.lower())
 
     def everything(self) -> set[Object]:
-        return {(kind, name) for kind, name in self._db._rows(_OBJECTS, [self.name] * 3)}
+        return {(kind, name) for kind, name in self._db.rows(_OBJECTS, [self.name] * 3)}
 
     def objects(self) -> set[Object]:
         """What we made. In a borrowed schema, its owner may have added things since."""
@@ -147,7 +147,7 @@ def marked(server: "Server") -> list[Scratch]:
     """The scratch schemas that this account can see. A copy of one under another name is not among them."""
     where = f"table_name = '{MARKER}' AND table_comment = '{MARK}'"
     found = []
-    for (name,) in server.admin._rows(f"SELECT table_schema FROM information_schema.tables WHERE {where}"):
+    for (name,) in server.admin.rows(f"SELECT table_schema FROM information_schema.tables WHERE {where}"):
         for kind in ("made", "borrowed"):
             scratch = Scratch(server, name, borrowed=kind == "borrowed")
             with suppress(Rejected, Unavailable):  # dropped in the meantime, or not ours to read

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, LabError, Unavailable, unknown
-from mysqllab.servers.address import is_url, split_password
 from mysqllab.servers.base import Server
 from mysqllab.servers.local import LocalServer
 from mysqllab.servers.options import Footprint, Hardware, normalise

@@ -48,12 +48,12 @@ class RunComparison:
         self._prices = pd.DataFrame({letter: changes.calibration(run) for letter, run in self._runs.items()})
 
     @property
-    def _flips(self) -> pd.DataFrame:
+    def flips(self) -> pd.DataFrame:
         """The conclusions that are `faster` in one run and `slower` in another."""
         return self._pairs[self._pairs.flipped].sort_values("gap", ascending=False)
 
     @property
-    def _can_flip(self) -> bool:
+    def can_flip(self) -> bool:
         return bool(self._ratios.gap.notna().any())
 
     @property
@@ -64,10 +64,10 @@ class RunComparison:
     def answer(self) -> Text:
         names = ", ".join(f"{letter} is “{run.label or run.folder.name}”" for letter, run in self._runs.items())
         lines = [say("Run {names}.", names=names)]
-        compared, flips, moved = len(self._ratios.drop_duplicates(KEY)), self._flips.drop_duplicates(KEY), self._moved
+        compared, flips, moved = len(self._ratios.drop_duplicates(KEY)), self.flips.drop_duplicates(KEY), self._moved
         if not compared:
             lines.append(say("**These runs have no ratio that can be compared.** The last sections say why."))
-        elif not self._can_flip:
+        elif not self.can_flip:
             lines.append(say("**Too few rounds** to say whether any of the {n} ratios in common changed.", n=compared))
         else:
             wording = "**{flips} flipped** between faster and slower, of {n} that can be compared. "
@@ -128,7 +128,7 @@ class RunComparison:
         return table(pd.DataFrame(listed))
 
     def flipped(self) -> Table | Text:
-        return self._changes(self._flips) if len(self._flips) else say("None flipped.")
+        return self._changes(self.flips) if len(self.flips) else say("None flipped.")
 
     def moved(self) -> Table | Text:
         return (
@@ -169,7 +169,7 @@ class RunComparison:
         rows, first = [], self._runs["A"]
         for letter, run in list(self._runs.items())[1:]:
             both = self._pairs[(self._pairs.a == "A") & (self._pairs.b == letter)]
-            for notebook in dict.fromkeys([*first._results, *run._results]):
+            for notebook in dict.fromkeys([*first.results, *run.results]):
                 counts = {name: (self._runs[name].findings.notebook == notebook).sum() for name in ("A", letter)}
                 own, reasons = both[both.notebook == notebook], []
                 if not all(counts.values()):

@@ -19,7 +19,7 @@ from mysqllab.views.theme import Chart
 
 class Experiment:
     def __init__(self, outcome: Outcome, metrics: list[str], known_steps: Sequence[str] = ()) -> None:
-        self._outcome, self._metrics, self._known_steps = outcome, metrics, known_steps
+        self.outcome, self._metrics, self._known_steps = outcome, metrics, known_steps
 
     def __repr__(self) -> str:
         return repr(self.table())
@@ -29,71 +29,71 @@ class Experiment:
 
     @property
     def samples(self) -> pd.DataFrame:
-        return self._outcome.samples.copy()
+        return self.outcome.samples.copy()
 
     @property
     def metrics(self) -> pd.DataFrame:
         """Each case's mean trial. A skipped case, or a counter that the server does not show, is NaN."""
-        means = trials(self._outcome).groupby("case").mean().drop(columns="speed")
-        names = pd.Index([case.name for case in self._outcome.design.cases], name="case")
+        means = trials(self.outcome).groupby("case").mean().drop(columns="speed")
+        names = pd.Index([case.name for case in self.outcome.design.cases], name="case")
         means = means.reindex(index=names, columns=means.columns.union(self._metrics))
-        return means.assign(value=[finding.value for finding in findings(self._outcome)]).astype(float)
+        return means.assign(value=[finding.value for finding in findings(self.outcome)]).astype(float)
 
     @property
     def steps(self) -> pd.DataFrame:
         """Each step of each trial, with its metrics."""
-        timed = steps(self._outcome)
+        timed = steps(self.outcome)
         return timed.reindex(columns=timed.columns.union(self._metrics, sort=False))
 
     @property
     def timeline(self) -> pd.DataFrame:
         """For concurrent clients, the `rate` in each slice of each trial, by its end `at`."""
-        return timeline(self._outcome)
+        return timeline(self.outcome)
 
     def scaling(self) -> Text:
         """The Universal Scalability Law's reading of a sweep, if it fits."""
-        return sentences.scaling_law(self._outcome)
+        return sentences.scaling_law(self.outcome)
 
     def answer(self) -> Text:
-        return (sentences.plateau if self._outcome.design.axis else sentences.conclusion)(self._outcome)
+        return (sentences.plateau if self.outcome.design.axis else sentences.conclusion)(self.outcome)
 
     def compare(self, case: str, baseline: str | None = None) -> sentences.Comparison:
         """Any case against any other, paired by round."""
-        baselines = {record.name: record.baseline for record in self._outcome.design.cases}
+        baselines = {record.name: record.baseline for record in self.outcome.design.cases}
         if case not in baselines:
             raise unknown("case", case, baselines)
-        return sentences.comparison(self._outcome, case, baseline or baselines[case])
+        return sentences.comparison(self.outcome, case, baseline or baselines[case])
 
     def table(self) -> Table:
-        return findings_table(self._outcome)
+        return findings_table(self.outcome)
 
     def limits(self) -> Table:
         """What held each case back, with the shares of its time that say so."""
-        return limits_table(self._outcome)
+        return limits_table(self.outcome)
 
     def warnings(self) -> Table:
-        said = [(case, message) for case, messages in self._outcome.warnings.items() for message in messages]
+        said = [(case, message) for case, messages in self.outcome.warnings.items() for message in messages]
         return table(pd.DataFrame(sorted(said), columns=["case", "the server's warning"]))
 
     def plot(self, kind: str | None = None) -> Chart | Text:
         """A chart of the kind that suits the experiment, or the one named: dots, sweep, scaling, stacked or course."""
-        design = self._outcome.design
+        design = self.outcome.design
         kinds: dict[str, Callable[[Outcome], Chart]] = {"dots": charts.dots}
-        if steps(self._outcome).step.nunique() > 1:
+        if steps(self.outcome).step.nunique() > 1:
             stacked = partial(charts.stacked, known=self._known_steps)
             kinds |= {"stacked": stacked} if design.is_duration else {"course": charts.course}
         if design.axis:
             kinds |= {"scaling": charts.sweep_with_fit, "sweep": charts.sweep}
-        if not fastest_first(self._outcome):
+        if not fastest_first(self.outcome):
             return say(charts.NOTHING)
         if kind and kind not in kinds:
             raise unknown("kind of chart for this experiment", kind, kinds)
-        return replace(kinds[kind or list(kinds)[-1]](self._outcome), experiment=design.name)
+        return replace(kinds[kind or list(kinds)[-1]](self.outcome), experiment=design.name)
 
     def project(self, case: str, work: float) -> str:
         """The time for this much work at the rate that a stepped case ended on, or why that would mislead."""
         self.compare(case)
-        projection = project(self._outcome, case, work)
+        projection = project(self.outcome, case, work)
         if projection.low is None or projection.high is None:
             return f"not projected, as {projection.reason}"
         return f"projected at {duration(projection.low, 2)} to {duration(projection.high, 2)}"

@@ -17,9 +17,9 @@ from functools import partial
 
 import numpy as np
 
-from mysqllab.clients.packets import Dealer, Transaction, text_packet
-from mysqllab.clients.replies import NO_CODE, READ_BYTES, Refused, read_reply
-from mysqllab.clients.tally import Counting, Tally
+from mysqllab.workloads.clients.packets import Dealer, Transaction, text_packet
+from mysqllab.workloads.clients.replies import NO_CODE, READ_BYTES, Refused, read_reply
+from mysqllab.workloads.clients.tally import Counting, Tally
 
 RETRIED = (1205, 1213)  # a lock wait that timed out, and a deadlock
 _LOST = 2013

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mysqllab.connection.session import Session, quoted
+from mysqllab.data.encode import as_tsv, as_values, from_frame
+from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, Rejected, Unavailable, unknown
-from mysqllab.rows.encode import as_tsv, as_values, from_frame
-from mysqllab.rows.table import Rows
 from mysqllab.servers.base import Server
-from mysqllab.servers.session import Session, quoted
 
 _MOST_CONNECTIONS = 4
 _WHOLE_NUMBERS = ("tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year")
@@ -55,7 +55,7 @@ class _Column:
 
 
 def _describe(db: Session, table: str) -> dict[str, _Column]:
-    rows = db._rows(
+    rows = db.rows(
         "SELECT column_name, data_type, character_set_name, datetime_precision, extra "
         "FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s",
         [table],
@@ -93,7 +93,7 @@ class _Writer:
         db.execute("BEGIN")
         stored = db.load_data(self._load, as_tsv(chunk)) if self._local_infile else self._insert_all(db, chunk)
         # LOAD DATA LOCAL turns bad values and duplicate keys into warnings, even in strict mode.
-        warnings = db._wire.take_warnings()
+        warnings = db.wire.take_warnings()
         if warnings or stored != len(chunk):
             db.execute("ROLLBACK")
             said = "; ".join(warnings.values()) or f"it stored {stored:,} of {len(chunk):,} rows"
@@ -120,7 +120,7 @@ def load(
     """Append `data` to a table, and return rows a second."""
     started = time.perf_counter()
     if isinstance(data, Rows):
-        whole, names, read, chunk_rows = None, list(data._columns), data._slice, data._chunk_rows
+        whole, names, read, chunk_rows = None, list(data.columns), data.slice, data.chunk_rows
     elif isinstance(data, pd.DataFrame) and len(data.columns) and data.columns.is_unique:
         whole = from_frame(data)
         names, read = whole.column_names, lambda start, stop: whole[start:stop]

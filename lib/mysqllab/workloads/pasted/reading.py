@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mysqllab.clients.work import COMMENT, QUOTED, Work
+from mysqllab.data import column
 from mysqllab.errors import BadInput, unknown
-from mysqllab.rows import column
+from mysqllab.workloads.clients.work import COMMENT, QUOTED, Work
 
 _NOT_CODE = re.compile(rf"{QUOTED}|/\*[!+]\d*|{COMMENT}", re.DOTALL)
 _PROGRAM = re.compile(r"CREATE\s+(DEFINER\s*=\s*\S+\s+)?(PROCEDURE|FUNCTION|TRIGGER)\b.*\bBEGIN\b", re.I | re.DOTALL)

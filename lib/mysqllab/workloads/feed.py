@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from mysqllab.connection.stopwatch import Stopwatch
+from mysqllab.data.encode import as_tsv, as_values
+from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput
-from mysqllab.rows.encode import as_tsv, as_values
-from mysqllab.rows.table import Rows
-from mysqllab.servers.stopwatch import Stopwatch
 
 
 class Batch:
@@ -50,32 +50,32 @@ class Batch:
 class Feed:
     def __init__(self, rows: Rows, watch: Stopwatch) -> None:
         self._rows, self._watch = rows, watch
-        self._taken, self._deadline = 0, float("inf")
+        self.taken, self._deadline = 0, float("inf")
         self._ready, self._ready_from = pa.table({}), 0
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _open(self, seconds: float | None) -> None:
+    def open(self, seconds: float | None) -> None:
         self._deadline = self._watch.seconds() + seconds if seconds is not None else float("inf")
 
     def _more(self) -> bool:
-        return self._taken < len(self._rows) and (not self._taken or self._watch.seconds() < self._deadline)
+        return self.taken < len(self._rows) and (not self.taken or self._watch.seconds() < self._deadline)
 
     def _peek(self, size: int) -> Batch:
         with self._watch.paused():
-            stop = min(self._taken + size, len(self._rows))
+            stop = min(self.taken + size, len(self._rows))
             if stop > self._ready_from + len(self._ready):
-                chunk = self._rows._chunk_rows
-                self._ready = self._rows._slice(self._taken, -(-stop // chunk) * chunk).combine_chunks()
-                self._ready_from = self._taken
-            table = self._ready.slice(self._taken - self._ready_from, stop - self._taken)
-            return Batch(table, self._taken + 1, self._watch)
+                chunk = self._rows.chunk_rows
+                self._ready = self._rows.slice(self.taken, -(-stop // chunk) * chunk).combine_chunks()
+                self._ready_from = self.taken
+            table = self._ready.slice(self.taken - self._ready_from, stop - self.taken)
+            return Batch(table, self.taken + 1, self._watch)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         while self._more():
             for row in self._peek(500).tuples:
-                self._taken += 1
+                self.taken += 1
                 yield row
                 if not self._more():
                     return
@@ -85,7 +85,7 @@ class Feed:
         if size < 1:
             raise BadInput(f"A batch must have at least 1 row, not {size}.")
         stop = len(self._rows) if stop is None else stop
-        while self._more() and self._taken < stop:
-            batch = self._peek(min(size, stop - self._taken))
-            self._taken = batch.last
+        while self._more() and self.taken < stop:
+            batch = self._peek(min(size, stop - self.taken))
+            self.taken = batch.last
             yield batch

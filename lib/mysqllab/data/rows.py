@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mysqllab.data.column import Column
+from mysqllab.data.encode import checksum
 from mysqllab.errors import BadInput
-from mysqllab.rows.column import Column
-from mysqllab.rows.encode import checksum
 
 _CHUNK_ROWS, _CHUNK_BYTES = 50_000, 4_000_000
 
@@ -22,41 +22,41 @@ class Rows:
             raise BadInput(f"The number of rows must be a whole number of at least 1, not {count!r}.")
         if not columns or not all(isinstance(column, Column) for column in columns.values()):
             raise BadInput("Rows needs a name and a kind for each column, such as {'id': column.serial()}.")
-        self._count, self._columns, self._seed = int(count), dict(columns), seed
+        self._count, self.columns, self._seed = int(count), dict(columns), seed
         width = sum(column.width for column in columns.values())
-        self._chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // max(width, 1)))
+        self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // max(width, 1)))
         self._checksums: dict[int, int] = {}
 
     def __len__(self) -> int:
         return self._count
 
     def __repr__(self) -> str:
-        return f"Rows({self._count:,}: {', '.join(self._columns)})"
+        return f"Rows({self._count:,}: {', '.join(self.columns)})"
 
     def head(self, count: int = 5) -> pd.DataFrame:
-        return self._slice(0, min(count, self._count)).to_pandas()
+        return self.slice(0, min(count, self._count)).to_pandas()
 
-    def _first(self, count: int) -> "Rows":
-        return Rows(min(count, self._count), self._columns, self._seed)
+    def first(self, count: int) -> "Rows":
+        return Rows(min(count, self._count), self.columns, self._seed)
 
     def _chunk(self, index: int) -> pa.Table:
         # Always a whole chunk, so that a row's values do not depend on how many rows follow it.
-        numbers = np.arange(index * self._chunk_rows, (index + 1) * self._chunk_rows)
+        numbers = np.arange(index * self.chunk_rows, (index + 1) * self.chunk_rows)
         return pa.table(
             {
                 name: column.make(np.random.default_rng([self._seed, zlib.crc32(name.encode()), index]), numbers)
-                for name, column in self._columns.items()
+                for name, column in self.columns.items()
             }
         )
 
-    def _slice(self, start: int, stop: int) -> pa.Table:
-        first, last = start // self._chunk_rows, max(start, stop - 1) // self._chunk_rows
+    def slice(self, start: int, stop: int) -> pa.Table:
+        first, last = start // self.chunk_rows, max(start, stop - 1) // self.chunk_rows
         chunks = pa.concat_tables(self._chunk(index) for index in range(first, last + 1))
-        return chunks.slice(start - first * self._chunk_rows, stop - start)
+        return chunks.slice(start - first * self.chunk_rows, stop - start)
 
-    def _checksum(self, count: int) -> int:
+    def checksum(self, count: int) -> int:
         """What `Session.checksum` gives for a table that holds the first `count` rows."""
-        whole, rest = divmod(count, self._chunk_rows)
+        whole, rest = divmod(count, self.chunk_rows)
         for index in range(len(self._checksums), whole):
             self._checksums[index] = checksum(self._chunk(index))
         total = sum(self._checksums[index] for index in range(whole))

@@ -7,9 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pymysql.constants import COMMAND, FIELD_TYPE
 
-from mysqllab.clients.work import Statement, Work, statements_of
-from mysqllab.rows.column import Column
-from mysqllab.rows.encode import as_literals, join, lengths
+from mysqllab.data.column import Column
+from mysqllab.data.encode import as_literals, join, lengths
+from mysqllab.workloads.clients.work import Statement, Work, statements_of
 
 # A packet is its head, the connection's own id for the statement in this slot, and its tail. For text, the id is empty.
 Packet = tuple[bytes, int, bytes]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 
 from mysqllab.errors import BadInput
-from mysqllab.pasted.reading import code
+from mysqllab.workloads.pasted.reading import code
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _QUERY = r"[(\s]*(SELECT|WITH|TABLE|VALUES)\b"

@@ -2,9 +2,9 @@
 
 import re
 
-from mysqllab.pasted.reading import code
+from mysqllab.connection.session import Session, quoted
 from mysqllab.servers.scratch import Object
-from mysqllab.servers.session import Session, quoted
+from mysqllab.workloads.pasted.reading import code
 
 _COPY = "_mysqllab_copy_{}"
 _STORED = """SELECT column_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s
@@ -16,7 +16,7 @@ _CREATE_AS = re.compile(r"^CREATE (.*?)DEFINER=\S+ ")
 
 
 def _definition(db: Session, kind: str, name: str) -> str:
-    (row,) = db._rows(f"SHOW CREATE {kind} {quoted(name)}")
+    (row,) = db.rows(f"SHOW CREATE {kind} {quoted(name)}")
     text = row[1 if kind in ("TABLE", "VIEW") else 2]
     return str(text if kind == "TABLE" else _CREATE_AS.sub(r"CREATE \1", text))
 
@@ -25,10 +25,10 @@ class Snapshot:
     def __init__(self, db: Session, objects: set[Object], setup: list[str]) -> None:
         self._histograms = [sql for sql in setup if re.match(r"ANALYZE\b.*\bHISTOGRAM\b", code(sql), re.I | re.S)]
         self.tables = sorted(name for kind, name in objects if kind == "TABLE")
-        self._columns = {table: [name for (name,) in db._rows(_STORED, [table])] for table in self.tables}
+        self._columns = {table: [name for (name,) in db.rows(_STORED, [table])] for table in self.tables}
         self._creates = {table: _definition(db, "TABLE", table) for table in self.tables}
         self._programs = {own: _definition(db, *own) for own in sorted(objects) if own[0] != "TABLE"}
-        self._triggers = [_definition(db, "TRIGGER", name) for (name,) in db._rows(_TRIGGERS)]
+        self._triggers = [_definition(db, "TRIGGER", name) for (name,) in db.rows(_TRIGGERS)]
         for number, table in enumerate(self.tables):
             copy, columns = _COPY.format(number), self._listed(table)
             db.execute(f"CREATE TABLE {copy} LIKE {quoted(table)}")
@@ -61,5 +61,5 @@ class Snapshot:
 
     def checksums(self, db: Session) -> list[tuple[int, int] | None]:
         """Of the columns that the set-up made, or None for a table that no longer has them."""
-        present = {table: {name for (name,) in db._rows(_STORED, [table])} for table in self.tables}
+        present = {table: {name for (name,) in db.rows(_STORED, [table])} for table in self.tables}
         return [db.checksum(t, names) if present[t] >= set(names) else None for t, names in self._columns.items()]

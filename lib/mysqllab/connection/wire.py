@@ -13,9 +13,9 @@ from pymysql.connections import MySQLResult
 from pymysql.constants import CLIENT, COMMAND, FIELD_TYPE
 from pymysql.converters import conversions, escape_float, escape_int
 
+from mysqllab.connection.address import Address
+from mysqllab.connection.faults import login_failed
 from mysqllab.errors import BadInput, Unavailable
-from mysqllab.servers.address import Address
-from mysqllab.servers.faults import login_failed
 
 LOGIN_SECONDS = 5.0
 _EXPLAIN_NOTE = 1003  # every EXPLAIN leaves the rewritten query as a note

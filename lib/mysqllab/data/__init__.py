@@ -1,5 +1,5 @@
 """Seeded, vectorised test data, made in chunks."""
 
-from mysqllab.rows import column
+from mysqllab.data import column
 
 __all__ = ["column"]

@@ -4,8 +4,8 @@ import re
 
 import pymysql
 
+from mysqllab.connection.address import Address
 from mysqllab.errors import LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers.address import Address
 
 DISK_FULL = re.compile(r"No space left|Disk (is )?full|disk is full|errno:? 28\b|error (number )?28\b|quota exceeded")
 _LOST = {0, 1053, 1152, 1317, 1927, 2003, 2006, 2013, 3169, 4031}

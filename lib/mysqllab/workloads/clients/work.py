@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, unknown
-from mysqllab.rows.column import Column
 
 # Patterns for what is not code. A search that tries them first leaves a colon or semicolon inside one as it is.
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
@@ -39,10 +39,10 @@ class Work:
             is_names = isinstance(value, list | tuple | range) and value
             if not isinstance(value, Column) and not (is_names and all(re.fullmatch(r"\w+", str(v)) for v in value)):
                 raise BadInput(f"The value {name!r} must be a column kind, or a list of parts of an identifier.")
-        if not self.weight > 0 or not self._statements():
+        if not self.weight > 0 or not self.statements():
             raise BadInput("Work needs at least one statement, and a weight above 0.")
 
-    def _statements(self) -> list[Statement]:
+    def statements(self) -> list[Statement]:
         return [self._parse(sql) for sql in ([self.sql] if isinstance(self.sql, str) else self.sql)]
 
     def _parse(self, sql: str) -> Statement:
@@ -65,7 +65,7 @@ class Work:
 def statements_of(workload: Sequence[Work]) -> list[list[Statement]]:
     slot, numbered = 1, []
     for work in workload:
-        own = work._statements()
+        own = work.statements()
         for index, statement in enumerate(own):
             if statement.bound:
                 own[index], slot = replace(statement, slot=slot), slot + len(statement.variants)

@@ -13,15 +13,15 @@ from dataclasses import dataclass
 
 import pymysql
 
-from mysqllab.clients.loop import Link, Loop, Timing
-from mysqllab.clients.packets import Dealer
-from mysqllab.clients.tally import Tally
-from mysqllab.clients.work import Work, to_prepare
+from mysqllab.connection.address import Address
+from mysqllab.connection.faults import statement_failed
+from mysqllab.connection.wire import Wire
 from mysqllab.errors import Unavailable
-from mysqllab.servers.address import Address
-from mysqllab.servers.faults import statement_failed
 from mysqllab.servers.scratch import session_lock
-from mysqllab.servers.wire import Wire
+from mysqllab.workloads.clients.loop import Link, Loop, Timing
+from mysqllab.workloads.clients.packets import Dealer
+from mysqllab.workloads.clients.tally import Tally
+from mysqllab.workloads.clients.work import Work, to_prepare
 
 _SPARE_FILES = 100
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from mysqllab.clients.driver import Clients
+from mysqllab.workloads.clients.driver import Clients
 
 Action = str | Callable[..., Any]
 Actions = Action | Sequence[Action]

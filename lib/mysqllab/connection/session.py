@@ -11,10 +11,10 @@ import pandas as pd
 import pymysql
 from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 
+from mysqllab.connection.faults import statement_failed
+from mysqllab.connection.stopwatch import Stopwatch
+from mysqllab.connection.wire import Wire
 from mysqllab.errors import BadInput, LabError, ServerError
-from mysqllab.servers.faults import statement_failed
-from mysqllab.servers.stopwatch import Stopwatch
-from mysqllab.servers.wire import Wire
 
 if TYPE_CHECKING:
     from mysqllab.servers.base import Server
@@ -26,43 +26,43 @@ def quoted(name: str) -> str:
 
 class Session:
     def __init__(self, server: "Server", wire: Wire) -> None:
-        self._server, self._watch, self._team = server, Stopwatch(), [self]
+        self._server, self.watch, self.team = server, Stopwatch(), [self]
         self._attach(wire)
 
     def _attach(self, wire: Wire) -> None:
-        self._address, self._wire, self._cursor = self._server.address, wire, wire.cursor()
+        self._address, self.wire, self.cursor = self._server.address, wire, wire.cursor()
         wire.on_failure = self._failed
 
     def execute(self, sql: str, values: Sequence[Any] | None = None) -> int:
         """Run a statement, with `values` in place of its %s marks. Returns the rows changed or returned."""
-        count: int = self._cursor.execute(sql, values)
-        while self._cursor.nextset():
+        count: int = self.cursor.execute(sql, values)
+        while self.cursor.nextset():
             pass
         return count
 
     def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
-        self._cursor.max_stmt_length = min(self._cursor.max_stmt_length, self._wire.max_statement)
-        return self._cursor.executemany(sql, rows) or 0
+        self.cursor.max_stmt_length = min(self.cursor.max_stmt_length, self.wire.max_statement)
+        return self.cursor.executemany(sql, rows) or 0
 
     def query(self, sql: str, values: Sequence[Any] | None = None) -> pd.DataFrame:
-        rows = self._rows(sql, values)
-        return pd.DataFrame(list(rows), columns=[column[0] for column in self._cursor.description or ()])
+        rows = self.rows(sql, values)
+        return pd.DataFrame(list(rows), columns=[column[0] for column in self.cursor.description or ()])
 
     def value(self, sql: str, values: Sequence[Any] | None = None) -> Any:
         """The first column of the first row, or None."""
-        rows = self._rows(sql, values)
+        rows = self.rows(sql, values)
         return rows[0][0] if rows else None
 
     def load_data(self, sql: str, data: bytes) -> int:
         """Run LOAD DATA LOCAL INFILE with `data` as the file, whatever its name in the statement."""
-        return self._wire.load_data(sql, data)
+        return self.wire.load_data(sql, data)
 
     def server_file(self, data: bytes) -> str:
         """Write a file in memory on the server's side, for LOAD DATA INFILE, and return its path."""
         return self._server.put_file(data)
 
     def prepare(self, sql: str) -> Callable[[Sequence[int | str | bytes]], int]:
-        return self._wire.prepare(sql)
+        return self.wire.prepare(sql)
 
     @cached_property
     def engine(self) -> Any:
@@ -70,13 +70,13 @@ class Session:
         with self.untimed():
             from sqlalchemy import StaticPool, create_engine
 
-            engine = create_engine("mysql+pymysql://", creator=lambda: self._wire, poolclass=StaticPool)
+            engine = create_engine("mysql+pymysql://", creator=lambda: self.wire, poolclass=StaticPool)
             engine.connect().close()
             return engine
 
     def untimed(self) -> AbstractContextManager[None]:
         """Stop the trial's clock for the length of a `with` block."""
-        return self._watch.paused()
+        return self.watch.paused()
 
     @contextmanager
     def server_killed(self, after: float) -> Iterator[None]:
@@ -108,14 +108,14 @@ class Session:
         self._reconnect()
 
     def _reconnect(self) -> None:
-        self._close()
-        self._attach(self._server.connect()._wire)
+        self.close()
+        self._attach(self._server.connect().wire)
 
     def checksum(self, table: str, columns: Iterable[str] | None = None) -> tuple[int, int]:
         """A table's row count, and the sum of its rows' CRC-32s."""
-        names = columns or [row[0] for row in self._rows(f"SHOW COLUMNS FROM {quoted(table)}")]
+        names = columns or [row[0] for row in self.rows(f"SHOW COLUMNS FROM {quoted(table)}")]
         line = ", ".join(f"CAST({quoted(name)} AS BINARY)" for name in names)
-        ((count, total),) = self._rows(f"SELECT COUNT(*), SUM(CRC32(CONCAT_WS(X'09', {line}))) FROM {quoted(table)}")
+        ((count, total),) = self.rows(f"SELECT COUNT(*), SUM(CRC32(CONCAT_WS(X'09', {line}))) FROM {quoted(table)}")
         return count, int(total or 0)
 
     def size(self, table: str) -> int:
@@ -129,59 +129,59 @@ class Session:
     @property
     def connections(self) -> int:
         """How many `parallel` has."""
-        return len(self._team)
+        return len(self.team)
 
     def parallel[T, R](self, function: Callable[["Session", T], R], parts: Sequence[T]) -> list[R]:
         """Call `function(db, part)` for all the parts at once, each on one of the case's connections."""
-        if len(parts) > len(self._team):
+        if len(parts) > len(self.team):
             raise BadInput(f"{len(parts)} parts need as many connections. Give the case connections={len(parts)}.")
-        with ThreadPoolExecutor(len(self._team)) as pool:
-            futures = [pool.submit(function, db, part) for db, part in zip(self._team, parts, strict=False)]
+        with ThreadPoolExecutor(len(self.team)) as pool:
+            futures = [pool.submit(function, db, part) for db, part in zip(self.team, parts, strict=False)]
             try:
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
             except BaseException:
-                for db, future in zip(self._team, futures, strict=False):
+                for db, future in zip(self.team, futures, strict=False):
                     if not future.done():
-                        db._abort()
+                        db.abort()
                 raise
             return [future.result() for future in futures]
 
     @property
-    def _sent(self) -> int:
-        return sum(db._wire.sent for db in self._team)
+    def sent(self) -> int:
+        return sum(db.wire.sent for db in self.team)
 
     @property
-    def _in_transaction(self) -> bool:
-        return bool(self._wire.open and self._wire.server_status & SERVER_STATUS_IN_TRANS)
+    def in_transaction(self) -> bool:
+        return bool(self.wire.open and self.wire.server_status & SERVER_STATUS_IN_TRANS)
 
-    def _rows(self, sql: str, values: Sequence[Any] | None = None) -> Sequence[tuple[Any, ...]]:
-        self._cursor.execute(sql, values)
-        rows: Sequence[tuple[Any, ...]] = self._cursor.fetchall()
+    def rows(self, sql: str, values: Sequence[Any] | None = None) -> Sequence[tuple[Any, ...]]:
+        self.cursor.execute(sql, values)
+        rows: Sequence[tuple[Any, ...]] = self.cursor.fetchall()
         return rows
 
     def _failed(self, error: BaseException) -> BaseException:
         if not isinstance(error, pymysql.Error):
-            self._wire._force_close()
-            self._abort()
+            self.wire._force_close()
+            self.abort()
             return error
         failure = statement_failed(error)
         if isinstance(failure, ServerError):
             return ServerError(f"{failure} {self._server.diagnosis()}".strip(), failure.only_connection)
         return failure
 
-    def _abort(self) -> None:
+    def abort(self) -> None:
         """Hanging up is not enough: the server would run the statement to its end."""
         with suppress(LabError):
-            self._server.kill_session(self._wire.thread_id())
+            self._server.kill_session(self.wire.thread_id())
 
-    def _close(self) -> None:
-        for db in self._team:
+    def close(self) -> None:
+        for db in self.team:
             with suppress(pymysql.Error):
-                db._wire.close()
+                db.wire.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self.close()

@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mysqllab.clients.driver import Clients
+from mysqllab.connection.session import Session, quoted
+from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.measuring import counters
-from mysqllab.measuring.case import Case
-from mysqllab.pasted import bounds
-from mysqllab.pasted.reading import Variant, code, sets, statements
-from mysqllab.pasted.snapshot import Snapshot
-from mysqllab.rows.column import Column
 from mysqllab.servers.base import Server
 from mysqllab.servers.scratch import Object
-from mysqllab.servers.session import Session, quoted
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import number
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, answer, listed, say
+from mysqllab.workloads.case import Case
+from mysqllab.workloads.clients.driver import Clients
+from mysqllab.workloads.pasted import bounds
+from mysqllab.workloads.pasted.reading import Variant, code, sets, statements
+from mysqllab.workloads.pasted.snapshot import Snapshot
 
 _DRAWS = 5
 _TOO_LONG = (3024, 1969)
@@ -87,7 +87,7 @@ class Variants:
 
     def _check(self, server: Server) -> bool:
         """Returns whether the set-up copies from another schema."""
-        schemas = {name.lower() for (name,) in server.admin._rows("SHOW DATABASES")}
+        schemas = {name.lower() for (name,) in server.admin.rows("SHOW DATABASES")}
         others = schemas - {server.scratch.name.lower(), "information_schema"}
         for variant in self._variants:
             with _naming(f"The variant “{variant.name}”"):
@@ -148,9 +148,9 @@ class Variants:
             assert isinstance(kind, Column)
             rng = np.random.default_rng([self._seed, zlib.crc32(name.encode()), draw])
             value = kind.make(rng, np.array([draw]))[0].as_py()
-            literals[name] = f"X'{value.hex()}'" if isinstance(value, bytes) else db._wire.escape(value)
+            literals[name] = f"X'{value.hex()}'" if isinstance(value, bytes) else db.wire.escape(value)
         texts = []
-        for statement in variant.work._statements():
+        for statement in variant.work.statements():
             values = [*(literals[name] for name in statement.bound), ""]
             texts.append("".join(text + value for text, value in zip(statement.variants[0], values, strict=True)))
         return texts
@@ -168,7 +168,7 @@ class Variants:
     def _try(self, target: str, variant: Variant, db: Session) -> Tried:
         self._start(target, variant, db)
         tried, snapshot = Tried(), self._snapshots.get(target)
-        has_values = any(statement.bound for statement in variant.work._statements())
+        has_values = any(statement.bound for statement in variant.work.statements())
         changed, server = 0, self._servers[target]
         before = counters.read_quick(server)
         for draw in range(_DRAWS if has_values else 1):
@@ -177,15 +177,15 @@ class Variants:
                 if not draw and _EXPLAINABLE.match(code(statement)):
                     with suppress(Rejected):  # if the statement is at fault, running it gives the better message
                         tried.plans.append(db.query(f"EXPLAIN FORMAT=TRADITIONAL {statement}"))
-                db._wire.take_warnings()
-                rows = db._rows(statement)
-                result = _digest(rows) if db._cursor.description else result
-                changed += 0 if db._cursor.description else db._cursor.rowcount
-                while db._cursor.nextset():
+                db.wire.take_warnings()
+                rows = db.rows(statement)
+                result = _digest(rows) if db.cursor.description else result
+                changed += 0 if db.cursor.description else db.cursor.rowcount
+                while db.cursor.nextset():
                     pass
-                tried.warnings |= db._wire.take_warnings()
+                tried.warnings |= db.wire.take_warnings()
             tried.results.append(result)
-        if db._in_transaction:
+        if db.in_transaction:
             raise BadInput("it leaves a transaction open. End it with COMMIT or ROLLBACK.")
         written = counters.since({}, before, server).get("rows_written", 0)
         tried.changed = min(changed, written) / len(tried.results)
@@ -200,9 +200,9 @@ class Variants:
         again = 0
         try:
             for statement in variant.work.sql:
-                count = db._cursor.execute(statement)
-                again += 0 if db._cursor.description else count
-                while db._cursor.nextset():
+                count = db.cursor.execute(statement)
+                again += 0 if db.cursor.description else count
+                while db.cursor.nextset():
                     pass
         except Rejected:
             return False
@@ -270,7 +270,7 @@ class Variants:
         """A warning for each variant that changed far fewer rows a run in the trials than when it was first tried."""
         metrics = result.metrics
         lines, changed = [], metrics.rows_written / metrics.work
-        for case in result._outcome.design.cases:
+        for case in result.outcome.design.cases:
             tried = self._tried.get((case.target, case.family or case.name))
             if tried and changed[case.name] < tried.changed / 2:
                 wording = (

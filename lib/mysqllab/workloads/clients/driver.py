@@ -10,14 +10,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
 from operator import add
 
-from mysqllab.clients import pool
-from mysqllab.clients.loop import Timing
-from mysqllab.clients.tally import Tally
-from mysqllab.clients.work import Work, to_prepare
-from mysqllab.clients.worker import Job, run_job
+from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput, LabError
 from mysqllab.servers.base import Server
-from mysqllab.servers.session import Session
+from mysqllab.workloads.clients import pool
+from mysqllab.workloads.clients.loop import Timing
+from mysqllab.workloads.clients.tally import Tally
+from mysqllab.workloads.clients.work import Work, to_prepare
+from mysqllab.workloads.clients.worker import Job, run_job
 
 _MOST_TICKS, _SHORTEST_TICK = 60, 0.1
 

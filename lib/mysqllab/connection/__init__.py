@@ -1,0 +1,1 @@
+"""Reaching a server: addresses, option files, TLS, one `Session`, and bulk loads."""

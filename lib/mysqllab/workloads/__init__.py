@@ -1,0 +1,1 @@
+"""What a case runs, behind the `Workload` protocol."""
