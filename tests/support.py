@@ -59,7 +59,7 @@ def account(host, user, *grants, options=""):
     host.admin.execute(f"CREATE USER {user} IDENTIFIED BY %s {options}", [PASSWORD])
     for grant in grants:
         host.admin.execute(f"GRANT {grant} TO {user}")
-    return f"mysql://{user}@127.0.0.1:{host.address.port}"
+    return f"mysql://{user}@127.0.0.1:{host.logins.address.port}"
 
 
 def managed_account(host):

@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "Lab": "lab",
     "Case": "workloads.case",
+    "require": "workloads.case",
     "Clients": "workloads.clients.driver",
     "Work": "workloads.clients.work",
     "Rows": "data.rows",

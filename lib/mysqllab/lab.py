@@ -1,10 +1,12 @@
 """The one object that a notebook opens."""
 
+import ast
 import atexit
+import inspect
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 from numbers import Real
@@ -19,13 +21,14 @@ from mysqllab.connection.session import Session, quoted
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
 from mysqllab.measuring.bench import Servers
-from mysqllab.measuring.concurrent import fit_protocol
-from mysqllab.measuring.design import design_for
+from mysqllab.measuring.design import design_for, fit_protocol
 from mysqllab.measuring.observe import observe
 from mysqllab.measuring.scheduler import Pace, Scheduler
-from mysqllab.measuring.trial import METRICS, Plan
+from mysqllab.measuring.trial import Rules
+from mysqllab.results.metrics import METRICS
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import Recorder
+from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
 from mysqllab.servers.options import Footprint
@@ -35,14 +38,16 @@ from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
 from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, claims_table, table
-from mysqllab.workloads.case import Actions, Case
-from mysqllab.workloads.clients import pool
+from mysqllab.workloads.actions import Actions
+from mysqllab.workloads.case import Case
+from mysqllab.workloads.clients.pool import LocalWorkers
 from mysqllab.workloads.pasted.reading import read_variants
 from mysqllab.workloads.pasted.variants import Variants
 
 # Set by the batch runner to the run folder and the notebook's stem, as FOLDER/STEM.
 RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
 _SWEEP_ROUNDS = 3
+_SECOND_TARGET = ("other", "other_server", "other_hardware")  # recorded with that server, and not as sizes
 
 
 def _check_numbers(values: Mapping[str, Any]) -> None:
@@ -60,9 +65,19 @@ def _results_place(notebook: str) -> tuple[Path, str]:
     return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S-%f}-{notebook}").absolute(), notebook
 
 
+def _parameter_names(cells: list[str]) -> list[str]:
+    """A kernel does not see a cell's tags, so the parameters cell is known by giving `target` a value."""
+    names = []
+    for cell in cells:
+        with suppress(SyntaxError):
+            assigned = [ast.unparse(node.targets[0]) for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
+            names += assigned if "target" in assigned else []
+    return names
+
+
 def _start(server: Server, options: Mapping[str, Any] | None, hardware: Mapping[str, Any] | None) -> dict[str, Any]:
-    if notice := server.announcement():
-        print(notice, flush=True)
+    if server.announcement:
+        print(server.announcement, flush=True)
     server.start()
     return server_provenance(server, options, hardware)
 
@@ -81,7 +96,9 @@ class Lab:
         self.folder, stem = _results_place(notebook)
         self._recorder = Recorder(self.folder, stem, provenance)
         self._db: Session | None = None
+        self._db_address = server.logins.address
         self._step_names: list[str] = []
+        self._workers = LocalWorkers()
 
     @classmethod
     def open(
@@ -113,6 +130,17 @@ class Lab:
         cls._current = lab
         atexit.register(lab.close)
         return lab
+
+    @classmethod
+    def here(cls, notebook: str = "lab") -> "Lab":
+        """Open the lab of the calling notebook, from its parameters and `footprint` as they now stand."""
+        scope = inspect.stack(0)[1].frame.f_globals
+        given = {name: scope[name] for name in _parameter_names(scope.get("In", [])) if name in scope}
+        if "target" not in given:
+            raise BadInput("Lab.here needs a notebook whose parameters cell has run. Elsewhere, use Lab.open.")
+        own = {name: given.pop(name) for name in ("target", "server", "hardware", "rounds", "seed") if name in given}
+        sizes = {name: value for name, value in given.items() if name not in _SECOND_TARGET}
+        return cls.open(**own, notebook=notebook, parameters=sizes, footprint=scope.get("footprint"))
 
     def add_target(
         self,
@@ -158,7 +186,7 @@ class Lab:
         """Stop our own servers, and leave remote ones as they were found."""
         running, self._servers = self._running, {}
         atexit.unregister(self.close)
-        pool.close()
+        self._workers.close()
         if self._db:
             self._db.close()
         with ExitStack() as each:
@@ -194,9 +222,9 @@ class Lab:
     @property
     def db(self) -> Session:
         """A session in the scratch schema, for work that is not measured. It is renewed after a restart."""
-        address = self._server.address
-        if self._db is None or not self._db.wire.open or self._db._address is not address:
-            self._db = self._server.connect()
+        address = self._server.logins.address  # a new one after each start
+        if self._db is None or not self._db.wire.open or self._db_address is not address:
+            self._db, self._db_address = self._server.connect(), address
         return self._db
 
     @property
@@ -209,7 +237,7 @@ class Lab:
     @property
     def machine(self) -> dict[str, float | None]:
         """The server's `cores` and `memory`, within `hardware`. Both are None for a remote server."""
-        return self._server.machine()
+        return {"cores": self._server.cores, "memory": self._server.memory}
 
     def abilities(self) -> Table:
         """What this account can do here, found by trying."""
@@ -223,7 +251,7 @@ class Lab:
     def load(self, name: str, data: pd.DataFrame | Rows) -> float:
         """Append rows to a table as fast as the server takes them, and return rows/s. Raises if any was changed."""
         with self._server.turn(), Progress(f"loading {name}", len(data)) as progress:
-            return bulk.load(self._server, name, data, progress.advance)
+            return bulk.load(self._server.logins, self._server.spare_connections(), name, data, progress.advance)
 
     def fixture(self, name: str, create: str, rows: Rows | pd.DataFrame, then: Sequence[str] = ()) -> None:
         """Make a table anew with `create`, fill it, and run `then`. It lasts until the lab closes."""
@@ -231,10 +259,10 @@ class Lab:
             with server.turn(), server.connect() as db, Progress(f"filling {name}", len(rows)) as progress:
                 server.scratch.drop(server.scratch.objects() & {("TABLE", name)})
                 db.execute(create)
-                bulk.load(server, name, rows, progress.advance, replicate=False)
+                bulk.load(server.logins, server.spare_connections(), name, rows, progress.advance, not server.owned)
                 for statement in [*([then] if isinstance(then, str) else then), f"ANALYZE LOCAL TABLE {quoted(name)}"]:
                     db.execute(statement)
-                server.flush([name])
+                upkeep.flush(server, [name])
 
     def variants(
         self,
@@ -269,15 +297,15 @@ class Lab:
         self._refuse_open_transaction()
         chosen, note = fit_protocol(chosen, self._running)
         design = replace(design, note=note)
-        plan = Plan(setup, rows, into, check, seconds, needs_work=not design.is_duration, seed=(self._pace.seed,))
-        draws_curve = bool(axis) or (not design.is_duration and all(isinstance(c.run, Mapping) for c in chosen))
+        rules = Rules(self._workers, (self._pace.seed,), setup, rows, into, check, seconds, not design.is_duration)
+        draws_curve = bool(axis) or (not design.is_duration and all(c.workload.step_names() for c in chosen))
         rounds = min(self._pace.rounds, max(self._pace.rounds - 2, _SWEEP_ROUNDS)) if draws_curve else self._pace.rounds
-        outcome = Scheduler(self._servers, self._recorder, design, chosen, plan).run(
+        outcome = Scheduler(self._servers, self._recorder, design, chosen, rules).run(
             Pace(rounds, budget, self._pace.seed)
         )
         if design.is_duration:
-            self._step_names += [step for case in chosen if isinstance(case.run, Mapping) for step in case.run]
-        return Experiment(outcome, METRICS, tuple(self._step_names))
+            self._step_names += [step for case in chosen for step in case.workload.step_names()]
+        return Experiment(outcome, list(METRICS), tuple(self._step_names))
 
     def observe(
         self,
@@ -295,8 +323,8 @@ class Lab:
         """
         chosen, _ = design_for("observe", cases, "", "s", "", rows, into, None)
         self._refuse_open_transaction()
-        plan = Plan(setup, rows, into, needs_work=False, seed=(self._pace.seed,))
-        return observe(self._servers, fit_protocol(chosen, self._running)[0], plan, list(columns))
+        rules = Rules(self._workers, (self._pace.seed,), setup, rows, into)
+        return observe(self._servers, fit_protocol(chosen, self._running)[0], rules, list(columns))
 
     def _refuse_open_transaction(self) -> None:
         if self._server and self._db and self._db.in_transaction:

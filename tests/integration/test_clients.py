@@ -1,18 +1,18 @@
 import multiprocessing
 import os
-import pickle
 import resource
 import signal
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from support import ROWS, TABLE, account, eventually, script
 
 from mysqllab import Case, Clients, Lab, LabError, Work, column
-from mysqllab.workloads.clients import driver, pool
+from mysqllab.connection.variables import count, variables
 
 KEY = {"id": column.integers(1, len(ROWS))}
 POINT = Work("SELECT name FROM t WHERE id = :id", KEY)
@@ -128,19 +128,19 @@ def test_2560_connections_with_the_limits_raised_to_fit(lab):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < 8192:
         pytest.skip(f"this system allows only {hard} open files")
-    pool.close()
+    lab._workers.close()
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
     try:
         run = once(lab, Clients(Work("SELECT name AS n:v FROM t WHERE id = :id", KEY | {"v": range(8)}), 2560, 1))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    assert run.work > 0 and lab._server.count("Max_used_connections") >= 2560
+    assert run.work > 0 and count(lab._server.admin, "Max_used_connections") >= 2560
 
 
 def test_jobs_run_on_the_standard_librarys_spawning_executor(lab, monkeypatch):
-    assert pickle.loads(pickle.dumps(driver._jobs(Clients(POINT, 1, 1), lab._server, "g", (1,), False)))
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as other:
-        monkeypatch.setattr(pool, "executor", lambda _: other)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as one, ProcessPoolExecutor(1, spawn) as other:
+        monkeypatch.setattr(lab, "_workers", SimpleNamespace(executors=lambda _: [one, other]))
         assert once(lab, Clients(POINT, 3, 0.2, workers=2)).work > 0
 
 
@@ -190,9 +190,9 @@ def test_on_a_remote_server_a_sweep_stays_within_its_limits(host, password):
     with Lab.open(account(host, "dba", "ALL ON *.*") + "?ssl-mode=REQUIRED", rounds=1) as remote:
         remote.fixture("t", TABLE, ROWS)
         cases = [Case(str(n), Clients(wide, n, 0.2), x=n) for n in (1, 20, 500)]
-        prepares = host.count("Com_stmt_prepare")
+        prepares = count(host.admin, "Com_stmt_prepare")
         sweep = remote.measure("sweep", cases, unit="queries/s", axis="clients")
-    assert host.count("Com_stmt_prepare") == prepares and "text protocol" in repr(sweep.answer())
+    assert count(host.admin, "Com_stmt_prepare") == prepares and "text protocol" in repr(sweep.answer())
     assert sweep.metrics.value.notna().tolist() == [True, True, False]
     assert "max_connections" in sweep.compare("500").finding.reason
-    assert host.variables()["max_connections"] == "151"
+    assert variables(host.admin)["max_connections"] == "151"

@@ -20,7 +20,7 @@ def test_options_limits_and_a_restart_with_the_data_in_memory(image, home):
     with running(f"container:{image}", {"sync_binlog": 7}, hardware) as server:
         name = server._workspace.name
         first = server._container.attrs
-        assert server.address.password.decode() not in str(first)
+        assert server.logins.address.password.decode() not in str(first)
         with server.connect() as db:
             db.execute(TABLE)
             db.execute("INSERT INTO t VALUES (1, 'kept')")

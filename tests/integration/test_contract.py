@@ -103,5 +103,5 @@ def test_only_our_own_server_is_killed_and_it_recovers(lab):
 
 
 def test_results_hold_no_password(lab):
-    secret = lab._server.address.password
+    secret = lab._server.logins.address.password
     assert secret and not any(secret in path.read_bytes() for path in lab.folder.iterdir())

@@ -34,10 +34,10 @@ def test_the_server_is_private_and_ignores_the_users_options(home, tmp_path, mon
         assert {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
         assert server.defaults["sync_binlog"] == "1" and "MYSQL_PWD" not in process.environ()
         assert {len(psutil.Process(thread.id).cpu_affinity()) for thread in process.threads()} == {1}
-        assert "hardware.memory is not applied" in server.notes[0]
+        assert "hardware.memory is not applied" in server.logins.notes[0]
         (folder,) = home.iterdir()
         assert folder.stat().st_mode & 0o77 == 0
-        secret = server.address.password
+        secret = server.logins.address.password
         assert secret.decode() not in " ".join(process.cmdline())
         assert not any(secret in path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert not servers_under(home) and not list(home.iterdir())

@@ -7,6 +7,7 @@ import pytest
 from support import ROWS, TABLE, account, insert, running
 
 from mysqllab import Case, LabError, Rows, column
+from mysqllab.connection.variables import count
 from mysqllab.measuring.settle import settle
 
 
@@ -123,12 +124,12 @@ def test_a_trial_starts_only_when_the_rows_deleted_before_it_are_purged(grant, p
                 db.execute("INSERT INTO doomed VALUES " + ",".join(f"({n}, {-n})" for n in range(30_000)))
                 reader.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")  # holds purge back
                 db.execute("DELETE FROM doomed")
-                at_once = host.count(requests)
+                at_once = count(host.admin, requests)
                 reader.execute("COMMIT")
                 assert settle(server, 60)["settled"] == 1
-                settled = host.count(requests)
+                settled = count(host.admin, requests)
                 time.sleep(1.2)
-                assert settled - at_once > 30_000 and host.count(requests) - settled < 5000
+                assert settled - at_once > 30_000 and count(host.admin, requests) - settled < 5000
 
 
 def test_a_trial_waits_for_a_busy_server_but_not_for_ever(lab):

@@ -28,6 +28,7 @@ from support import (
 )
 
 from mysqllab import Case, Lab, LabError
+from mysqllab.connection.variables import variables
 from mysqllab.servers.describe import describe
 from mysqllab.servers.remote import CHANGEABLE
 
@@ -39,9 +40,9 @@ STUCK = f"""lab.measure('e', [Case('a', "DO BENCHMARK(1e11, SHA2('stuck', 256))"
 
 @pytest.fixture
 def url(host):
-    before = schemas(host), host.variables()["sync_binlog"]
+    before = schemas(host), variables(host.admin)["sync_binlog"]
     yield account(host, "dba", "ALL ON *.*")
-    assert (schemas(host), host.variables()["sync_binlog"]) == before
+    assert (schemas(host), variables(host.admin)["sync_binlog"]) == before
 
 
 def stuck(host):
@@ -86,7 +87,7 @@ def test_settings_change_only_with_the_opt_in_and_only_those_on_the_list(host, u
     assert measured(url + OPT_IN) == ["sync_binlog"]
     notice = capsys.readouterr().out
     assert all(
-        part in notice for part in (f":{host.address.port}", "1,024 MB", "4 connections", "restore sync_binlog.")
+        part in notice for part in (f":{host.logins.address.port}", "1,024 MB", "4 connections", "restore sync_binlog.")
     )
 
 
@@ -99,7 +100,7 @@ def test_settings_are_restored_after_an_error(host, url):
     with Lab.open(url + OPT_IN) as lab:
         with pytest.raises(ZeroDivisionError):
             lab.measure("e", [Case("a", lambda _: 1 / 0, settings={"sync_binlog": 0})], unit="s")
-        assert host.variables()["sync_binlog"] == "1"
+        assert variables(host.admin)["sync_binlog"] == "1"
 
 
 def test_clean_undoes_a_killed_run_and_spares_a_live_one_and_lookalikes(host, url):
@@ -113,7 +114,7 @@ def test_clean_undoes_a_killed_run_and_spares_a_live_one_and_lookalikes(host, ur
         host.admin.execute(f"CREATE TABLE mysqllab_0123456789ab._mysqllab LIKE {live}._mysqllab")
         host.admin.execute(f"INSERT INTO mysqllab_0123456789ab._mysqllab SELECT * FROM {live}._mysqllab")
         assert f"Left {live} to its live run" in cli("clean", "--target", with_password(url)).stdout
-        assert stuck(host) and host.variables()["sync_binlog"] == "0"
+        assert stuck(host) and variables(host.admin)["sync_binlog"] == "0"
     without_password = cli("clean")
     assert without_password.returncode == 1 and "MYSQL_PWD" in without_password.stdout
     assert "Restored sync_binlog to 1" in cli("clean", MYSQL_PWD=PASSWORD).stdout
@@ -153,7 +154,7 @@ def test_every_setting_is_restored_when_the_marker_cannot_be_written(host, url):
         try:
             with pytest.raises(LabError, match="read-only"):
                 lab.measure("e", [case], unit="s")
-            assert [host.variables()[name] for name in relaxed] == ["1", "1"]
+            assert [variables(host.admin)[name] for name in relaxed] == ["1", "1"]
         finally:
             host.admin.execute("SET GLOBAL read_only = OFF")
 

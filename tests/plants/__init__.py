@@ -79,7 +79,7 @@ def tenant(delay=0, **disk):
     os.environ["MYSQL_PWD"] = PASSWORD
     try:
         with running(hardware=slow_disk(**disk) if disk else None) as host:
-            url, port = account(host, "tenant", "ALL ON `mysqllab\\_%`.*"), host.address.port
+            url, port = account(host, "tenant", "ALL ON `mysqllab\\_%`.*"), host.logins.address.port
             with (
                 delaying_proxy(port, delay) as slow_port,
                 Lab.open(url.replace(str(port), str(slow_port if delay else port)), rounds=3) as lab,

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab.analysis.limits import SHARED_CORES, limit
-from mysqllab.measuring.trial import METRICS
+from mysqllab.results.metrics import METRICS
 
 TRIAL = {"seconds": 1, "window_seconds": 1, "connections": 1, "round_trip_seconds": 1e-4, "syncs_at_commit": 1}
 COMMITS = {"sent": 100, "statements": 100, "writes": 100, "redo_syncs": 100, "log_sync_seconds": 0.9}

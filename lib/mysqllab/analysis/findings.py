@@ -3,23 +3,28 @@
 from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from mysqllab.analysis.limits import Limit, limit
 from mysqllab.analysis.paired import estimate, verdict
 from mysqllab.errors import unknown
+from mysqllab.results.metrics import combines
 from mysqllab.results.model import TIMELINE, Finding, Outcome
 
 
 @lru_cache(maxsize=4)
 def trials(outcome: Outcome) -> pd.DataFrame:
-    """One row for each trial that counts, indexed by case and round, with each metric summed over its steps.
+    """One row for each trial that counts, indexed by case and round, with each metric combined over its steps.
 
     A case with one invalid trial loses them all: the ones that happened to pass are no fair sample.
     """
     samples = outcome.samples[~outcome.samples.case.isin(list(outcome.problems))]
     samples = samples[~samples.step.astype(str).str.startswith(TIMELINE)]
-    wide = samples.groupby(["case", "round", "metric"]).value.sum().unstack("metric")
+    # The percentiles of a trial's merged histogram come after those of its steps.
+    parts = samples.groupby(["case", "round", "metric"]).value.agg(sum="sum", mean="mean", histogram="last")
+    chosen = parts.columns.get_indexer(parts.index.get_level_values("metric").map(combines))
+    wide = pd.Series(parts.to_numpy()[np.arange(len(parts)), chosen], parts.index).unstack("metric")
     wide = wide.reindex(columns=wide.columns.union(["seconds", "work"])).astype(float)
     value = wide.seconds if outcome.design.is_duration else wide.work / wide.seconds
     return wide.assign(value=value, speed=1 / value if outcome.design.is_duration else value)

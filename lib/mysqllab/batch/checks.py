@@ -23,13 +23,13 @@ def check_targets(batch: Batch) -> None:
         footprint = job.footprint
         own = server_for(job.value("target", "local"), job.value("server"), job.value("hardware"), footprint)
         for server in [own, *(server_for(other, footprint=footprint) for other in footprint.others)]:
-            notices |= dict.fromkeys(server.notes)
+            notices |= dict.fromkeys(server.logins.notes)
             if isinstance(server, RemoteServer):
                 try:
                     server.reach()
                 finally:
                     server.close()
-                notices[f"{job.notebook.name}: {server.announcement()}"] = None
+                notices[f"{job.notebook.name}: {server.announcement}"] = None
     for notice in notices:
         tell(notice)
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
 from mysqllab.data.encode import as_tsv, as_values, from_frame
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, Rejected, Unavailable, unknown
-from mysqllab.servers.base import Server
 
 _MOST_CONNECTIONS = 4
 _WHOLE_NUMBERS = ("tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year")
@@ -111,7 +111,8 @@ class _Writer:
 
 
 def load(
-    server: Server,
+    logins: Logins,
+    spare_connections: int,
     table: str,
     data: pd.DataFrame | Rows,
     advance: Callable[[int], None],
@@ -127,7 +128,7 @@ def load(
         chunk_rows = max(1, min(50_000, 4_000_000 * len(data) // max(whole.nbytes, 1)))
     else:
         raise BadInput("The data must be Rows, or a DataFrame with one column for each table column that it fills.")
-    with server.connect() as db:
+    with logins.connect() as db:
         described = _describe(db, table)
         for name in names:
             if name.lower() not in described:
@@ -139,13 +140,11 @@ def load(
         starts = range(0, len(data), chunk_rows)
         connections = min(len(starts), _MOST_CONNECTIONS, os.cpu_count() or 1)
         if connections > 1:
-            connections = (
-                1 if _order_matters(db, table, [*described.values()]) else min(connections, server.spare_connections())
-            )
+            connections = 1 if _order_matters(db, table, [*described.values()]) else min(connections, spare_connections)
     connections, stored = max(connections, 1), []
 
     def fill(db: Session, part: int) -> None:
-        if not replicate and server.owned:
+        if not replicate:
             db.execute("SET sql_log_bin = 0")
         # Each connection takes one stretch of the rows, so that they do not fight over the same pages.
         for start in starts[part * len(starts) // connections : (part + 1) * len(starts) // connections]:
@@ -154,7 +153,7 @@ def load(
             stored.append(len(chunk))
             advance(len(chunk))
 
-    with server.connect(connections) as db:
+    with logins.connect(connections) as db:
         try:
             db.parallel(fill, range(connections))
         except Rejected as error:

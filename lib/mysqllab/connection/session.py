@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import pandas as pd
 import pymysql
@@ -14,10 +14,25 @@ from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from mysqllab.connection.faults import statement_failed
 from mysqllab.connection.stopwatch import Stopwatch
 from mysqllab.connection.wire import Wire
-from mysqllab.errors import BadInput, LabError, ServerError
+from mysqllab.errors import BadInput, LabError, ServerError, Unavailable
 
-if TYPE_CHECKING:
-    from mysqllab.servers.base import Server
+
+class Owner(Protocol):
+    """What can be done to a server that the workbook started."""
+
+    def put_file(self, data: bytes) -> str: ...
+    def killer(self) -> Callable[[], None]: ...
+    def restart(self) -> None: ...
+    def diagnosis(self) -> str: ...
+
+
+class Origin(Protocol):
+    """Where a session came from."""
+
+    owner: Owner | None
+
+    def connect(self) -> "Session": ...
+    def kill_session(self, thread: int) -> None: ...
 
 
 def quoted(name: str) -> str:
@@ -25,12 +40,12 @@ def quoted(name: str) -> str:
 
 
 class Session:
-    def __init__(self, server: "Server", wire: Wire) -> None:
-        self._server, self.watch, self.team = server, Stopwatch(), [self]
+    def __init__(self, origin: Origin, wire: Wire) -> None:
+        self._origin, self.watch, self.team = origin, Stopwatch(), [self]
         self._attach(wire)
 
     def _attach(self, wire: Wire) -> None:
-        self._address, self.wire, self.cursor = self._server.address, wire, wire.cursor()
+        self.wire, self.cursor = wire, wire.cursor()
         wire.on_failure = self._failed
 
     def execute(self, sql: str, values: Sequence[Any] | None = None) -> int:
@@ -59,7 +74,7 @@ class Session:
 
     def server_file(self, data: bytes) -> str:
         """Write a file in memory on the server's side, for LOAD DATA INFILE, and return its path."""
-        return self._server.put_file(data)
+        return self.owner("needs a file on the server's own machine").put_file(data)
 
     def prepare(self, sql: str) -> Callable[[Sequence[int | str | bytes]], int]:
         return self.wire.prepare(sql)
@@ -81,7 +96,8 @@ class Session:
     @contextmanager
     def server_killed(self, after: float) -> Iterator[None]:
         """Kill the server this many seconds into a `with` block, which ends there. Afterwards it has recovered."""
-        kill, killed = self._server.killer(), threading.Event()
+        owner, killed = self.owner("kills the server"), threading.Event()
+        kill = owner.killer()
 
         def strike() -> None:
             killed.set()
@@ -99,17 +115,22 @@ class Session:
             timer.cancel()
             timer.join()
             if killed.is_set():
-                self._server.restart()
+                owner.restart()
         self._reconnect()
 
     def restart_server(self) -> None:
         """Stop the server cleanly and start it again, with an empty buffer pool."""
-        self._server.restart()
+        self.owner("restarts the server").restart()
         self._reconnect()
+
+    def owner(self, what: str) -> Owner:
+        if not self._origin.owner:
+            raise Unavailable(f"this {what}; a local or container target would allow it")
+        return self._origin.owner
 
     def _reconnect(self) -> None:
         self.close()
-        self._attach(self._server.connect().wire)
+        self._attach(self._origin.connect().wire)
 
     def checksum(self, table: str, columns: Iterable[str] | None = None) -> tuple[int, int]:
         """A table's row count, and the sum of its rows' CRC-32s."""
@@ -162,18 +183,20 @@ class Session:
 
     def _failed(self, error: BaseException) -> BaseException:
         if not isinstance(error, pymysql.Error):
-            self.wire._force_close()
+            self.wire.cut()
             self.abort()
             return error
         failure = statement_failed(error)
         if isinstance(failure, ServerError):
-            return ServerError(f"{failure} {self._server.diagnosis()}".strip(), failure.only_connection)
+            owner = self._origin.owner
+            advice = owner.diagnosis() if owner else "Check that the server is up, and read its error log."
+            return ServerError(f"{failure} {advice}".strip(), failure.only_connection)
         return failure
 
     def abort(self) -> None:
         """Hanging up is not enough: the server would run the statement to its end."""
         with suppress(LabError):
-            self._server.kill_session(self.wire.thread_id())
+            self._origin.kill_session(self.wire.thread_id())
 
     def close(self) -> None:
         for db in self.team:

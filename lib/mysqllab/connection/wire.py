@@ -86,13 +86,21 @@ class Wire(pymysql.Connection):
             with suppress(AttributeError, OSError):
                 self._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
 
+    @property
+    def socket(self) -> Any:
+        return self._sock
+
+    def cut(self) -> None:
+        """Hang up without a word, as in the middle of a reply."""
+        self._force_close()
+
     def _execute_command(self, command: int, sql: Any) -> None:
         self.sent += 1
         super()._execute_command(command, sql)
 
     def query(self, sql: Any, unbuffered: bool = False) -> int:
         if len(sql) > self.max_statement // 4:
-            self._check_size(len(sql.encode() if isinstance(sql, str) else sql))
+            self.check_size(len(sql.encode() if isinstance(sql, str) else sql))
         if self.on_create and isinstance(sql, str):
             self.on_create(sql)
         try:
@@ -109,7 +117,7 @@ class Wire(pymysql.Connection):
         except (pymysql.Error, KeyboardInterrupt) as error:
             raise self.on_failure(error) from None
 
-    def _check_size(self, size: int) -> None:
+    def check_size(self, size: int) -> None:
         if size > self.max_statement:
             raise Unavailable(
                 f"a statement of {size:,} bytes is over the server's limit of {self.max_statement:,}; "
@@ -133,7 +141,7 @@ class Wire(pymysql.Connection):
 
     def _finish(self, sql: str, packet: Any) -> int:
         self._result = MySQLResult(self)
-        self._result._read_ok_packet(packet)
+        self._result._read_ok_packet(packet)  # noqa: SLF001 (PyMySQL's own)
         if self._result.warning_count:
             self._note_warnings(sql)
         return int(self._result.affected_rows)
@@ -186,7 +194,7 @@ class Wire(pymysql.Connection):
                     data = value.encode() if type(value) is str else value
                     parts.append((len(data).to_bytes() if len(data) < 251 else pack_length(254, len(data))) + data)
             payload = b"".join([head, types, *parts])
-            self._check_size(len(payload))
+            self.check_size(len(payload))
             try:
                 self._execute_command(COMMAND.COM_STMT_EXECUTE, payload)
                 return self._finish(sql, self._read_packet())

@@ -7,11 +7,12 @@ from typing import Self
 
 from mysqllab.errors import BadInput, LabError, Unavailable
 from mysqllab.measuring.settle import settle
-from mysqllab.measuring.trial import Plan, Trial, run_trial
+from mysqllab.measuring.trial import Rules, Trial, run_trial
 from mysqllab.results.model import BEFORE, Problem
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, Settings, normalise
 from mysqllab.servers.owned import FIXED_AT_BIRTH
+from mysqllab.servers.upkeep import tidy
 from mysqllab.workloads.case import Case
 
 _SETTLE_SECONDS = 2.0
@@ -49,11 +50,11 @@ class Bench:
             raise Unavailable(server)
         return server
 
-    def run(self, plan: Plan, case: Case, prime: bool) -> Trial:
+    def run(self, rules: Rules, case: Case, prime: bool) -> Trial:
         """With `prime`, a trial that needed a restart runs twice, so that cold caches do not count against it."""
         # More work leaves more to wait for. A server that others keep busy never settles, so that wait is cut short.
         bound = (_SETTLE_SECONDS if self._unsettled < 3 else 0.1) + self._last_seconds
-        plan = replace(plan, settle_seconds=bound, into=plan.into if case.into is None else case.into)
+        rules = replace(rules, settle_seconds=bound, into=rules.into if case.into is None else case.into)
         settings = normalise(case.settings)
         at_birth = {name: settings.pop(name) for name in settings.keys() & FIXED_AT_BIRTH}
         try:
@@ -66,9 +67,9 @@ class Bench:
                 with server.turn():
                     if server.apply(settings) and prime:
                         # Only a whole trial reads all the fixture pages that the real one will.
-                        run_trial(server, plan if server.scratch.objects() else plan.shortened(), case)
-                    trial = run_trial(server, plan, case)
-                    server.tidy()
+                        run_trial(server, rules if server.scratch.objects() else rules.shortened(), case)
+                    trial = run_trial(server, rules, case)
+                    tidy(server)
         except Unavailable as error:
             return Trial(problem=Problem("skipped", str(error)))
         self._last_seconds = sum(step.get("seconds", 0) for step in trial.samples.values())

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import psutil
 
 from mysqllab.connection.session import Session
-from mysqllab.measuring import counters
+from mysqllab.connection.variables import count
+from mysqllab.measuring.counters import from_files
 from mysqllab.servers.base import Server
 
-NAMES = ["connections", "sent", "round_trip_seconds", "redo_capacity"]
 _FEWEST, _MOST, _PROBE_SECONDS = 3, 30, 0.01
 
 
@@ -31,7 +31,7 @@ def others_running(server: Server) -> float:
     working = sum(command in ("Query", "Execute") and state != "User lock" for command, state in awake)
     if server.owned or any(command == "Daemon" for command, _ in awake):
         return working - 1
-    hidden = server.count("Threads_running") - len(awake) - (server.defaults.get("event_scheduler") == "ON")
+    hidden = count(server.admin, "Threads_running") - len(awake) - (server.defaults.get("event_scheduler") == "ON")
     return working - 1 + max(hidden, 0)
 
 
@@ -41,12 +41,12 @@ def conditions(server: Server, db: Session) -> dict[str, float]:
     )
     flush, capacity = server.admin.rows(f"SELECT @@innodb_flush_log_at_trx_commit, {redo}")[0]
     found = {"syncs_at_commit": flush == 1, "redo_capacity": capacity, "others_running": others_running(server)}
-    if server.shares_machine:
+    if server.logins.is_here:
         found["shared_cores"] = psutil.cpu_count()
-    if cores := server.machine()["cores"]:
-        found["server_cores"] = cores
+    if server.cores:
+        found["server_cores"] = server.cores
     found["round_trip_seconds"], found["round_trip_cpu"] = _price(lambda: db.execute("DO 1"))
-    if not counters.shows_sync_times(server):
+    if not from_files(server).get("log_sync_seconds"):
         durable, _ = _price(lambda: server.scratch.record("probe", "commit", time.perf_counter()))
         found["commit_seconds"] = max(durable - 2 * found["round_trip_seconds"], 0)  # one more, for the row's own work
     return found

@@ -1,11 +1,13 @@
 """Checking an experiment before any of it runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
 from mysqllab.results.model import AFTER, BEFORE, CaseRecord, Design
+from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, normalise
 from mysqllab.workloads.case import Case
 
@@ -16,6 +18,11 @@ def _as_case(given: Case | Callable[..., Any]) -> Case:
     if callable(given) and hasattr(given, "__name__"):
         return Case(given.__name__, given)
     raise BadInput(f"{given!r} is not a case. Give a function, or Case(name, run).")
+
+
+def _record(case: Case, first: str) -> CaseRecord:
+    shown = case.name, case.baseline or first, case.family, case.x, case.risk
+    return CaseRecord(*shown, normalise(case.settings), dict(case.hardware), case.target, case.rows)
 
 
 def design_for(
@@ -43,13 +50,23 @@ def design_for(
             raise unknown("baseline", case.baseline, names)
         if axis and case.x is None:
             raise BadInput(f"The case {case.name!r} has no place on the axis {axis!r}. Give it x=...")
-        if isinstance(case.run, Mapping) and {BEFORE, AFTER} & set(case.run):
+        if {BEFORE, AFTER} & set(case.workload.step_names()):
             raise BadInput(f"The step names {BEFORE} and {AFTER} are taken. Choose others.")
         Hardware.check(case.hardware, "hardware")
-    records = tuple(
-        CaseRecord(
-            c.name, c.baseline or names[0], c.family, c.x, c.risk, normalise(c.settings), dict(c.hardware), c.target
-        )
-        for c in cases
-    )
+    records = tuple(_record(case, names[0]) for case in cases)
     return cases, Design(name, title or name, unit, records, axis, len(rows) if rows is not None else None, seconds)
+
+
+def fit_protocol(cases: list[Case], servers: dict[str, Server]) -> tuple[list[Case], str]:
+    """If any level would pass a remote server's limit on prepared statements, all use text, so that they compare."""
+    for target, server in servers.items():
+        demands = [demand for case in cases if case.target == target for demand in case.workload.demands()]
+        if demands and not server.owned:
+            spare = server.spare_connections()
+            needed = max((statements for connections, statements in demands if connections <= spare), default=0)
+            if needed > max(server.spare_statements(), 0):
+                return [replace(case, run=case.workload.unprepared()) for case in cases], (
+                    f"Every case used the text protocol: {needed:,} prepared statements would come too close to this "
+                    "server's max_prepared_stmt_count."
+                )
+    return cases, ""

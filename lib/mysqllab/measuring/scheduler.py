@@ -10,7 +10,7 @@ import pandas as pd
 from mysqllab.analysis.findings import findings
 from mysqllab.analysis.paired import MIN_ROUNDS, is_wide
 from mysqllab.measuring.bench import Bench, Servers
-from mysqllab.measuring.trial import Plan, Trial
+from mysqllab.measuring.trial import Rules, Trial
 from mysqllab.results.model import AFTER, SAMPLE_COLUMNS, TIMELINE, Design, Outcome, Problem
 from mysqllab.results.store import Recorder
 from mysqllab.servers.owned import FIXED_AT_BIRTH
@@ -28,8 +28,8 @@ class Pace:
 
 
 class Scheduler:
-    def __init__(self, servers: Servers, recorder: Recorder, design: Design, cases: list[Case], plan: Plan) -> None:
-        self._recorder, self._design, self._cases, self._plan = recorder, design, cases, plan
+    def __init__(self, servers: Servers, recorder: Recorder, design: Design, cases: list[Case], rules: Rules) -> None:
+        self._recorder, self._design, self._cases, self._rules = recorder, design, cases, rules
         self._bench = Bench(servers, cases)
         self._samples: list[tuple[str, str, int, str, str, float]] = []
         self._problems: dict[str, Problem] = {}
@@ -85,10 +85,10 @@ class Scheduler:
             self._recorder.update(self._outcome(finished=False))
 
     def _trial(self, case: Case, number: int) -> Trial:
-        plan = replace(self._plan, seed=(*self._plan.seed, number))
+        rules = replace(self._rules, seed=(*self._rules.seed, number))
         if number:
-            return self._bench.run(plan, case, prime=True)
+            return self._bench.run(rules, case, prime=True)
         alike = all(other.settings == case.settings for other in self._cases if other.target == case.target)
         if case.settings.keys() & FIXED_AT_BIRTH or (not alike and self._bench.would_restart(case)):
             return Trial()  # what this would warm is lost at the next restart, after which it is primed instead
-        return self._bench.run(plan.shortened(), case, prime=False)
+        return self._bench.run(rules.shortened(), case, prime=False)

@@ -5,10 +5,10 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
+from mysqllab.connection.variables import status
 from mysqllab.errors import Rejected, Unavailable
 from mysqllab.servers.base import Server
 
-NAMES = ["settle_seconds", "settled", "purge_debt", "pool_bytes", "cached_bytes", "dirty_bytes", "data_bytes"]
 _POOL = {
     "pool_bytes": "Innodb_buffer_pool_pages_total",
     "cached_bytes": "Innodb_buffer_pool_pages_data",
@@ -44,7 +44,7 @@ def _purge_is_level(server: Server) -> bool:
 
 def _await_purge_waking(server: Server, deadline: float) -> None:
     """A sleeping purge is as quiet as one that has caught up."""
-    before, changed = server.rows_changed, sum(server.status(*_CHANGED).values())
+    before, changed = server.rows_changed, sum(status(server.admin, *_CHANGED).values())
     server.rows_changed = changed
     if changed - (before if changed >= before else 0) > _FEW_ROWS:  # a restart resets the counters
         while time.monotonic() < deadline and not _purge_is_level(server):
@@ -56,7 +56,7 @@ def settle(server: Server, bound: float) -> dict[str, float]:
     _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS))
     names, before = [*_POOL.values(), _WRITTEN, _PENDING, _REQUESTS, "Innodb_page_size"], None
     while True:
-        now, debt = defaultdict(float, server.status(*names)), purge_debt(server)
+        now, debt = defaultdict(float, status(server.admin, *names)), purge_debt(server)
         # One large transaction adds just 1 to the debt, so its purge shows only in the pages that it visits.
         quiet = before is not None and now[_WRITTEN] == before[_WRITTEN] and now[_REQUESTS] - before[_REQUESTS] < 100
         calm = calm + 1 if quiet and not now[_PENDING] else 0

@@ -24,6 +24,7 @@ class CaseRecord:
     settings: dict[str, Any] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
     target: str = ""
+    rows: str | None = None  # a digest of all that it returned and left, where that was checked
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,12 @@ class ContainerServer(OwnedServer):
         if hardware.preload:
             raise Unavailable("a library cannot be preloaded into a container; a local target would allow it")
         self._check_engine()
+        if hardware.datadir == IN_MEMORY:
+            self.storage, self.free_bytes = "tmpfs, in memory", self._engine["MemTotal"] // 2  # a tmpfs's default size
+        else:
+            self.storage = file_system(self._disk) if self._disk else "a Docker volume"
+            with suppress(OSError):  # Docker Desktop keeps its volumes inside a virtual machine
+                self.free_bytes = shutil.disk_usage(self._disk or self._engine["DockerRootDir"]).free
 
     def _check_engine(self) -> None:
         try:
@@ -67,13 +73,6 @@ class ContainerServer(OwnedServer):
     def sibling(self, hardware: Hardware, settings: Settings) -> "ContainerServer":
         return ContainerServer(self._image, self.options | settings, self.hardware.overlaid(hardware))
 
-    def free_bytes(self) -> int | None:
-        if self.hardware.datadir == IN_MEMORY:
-            return int(self._engine["MemTotal"] // 2)  # the most that a tmpfs takes
-        with suppress(OSError):  # Docker Desktop keeps its volumes inside a virtual machine
-            return shutil.disk_usage(self._disk or self._engine["DockerRootDir"]).free
-        return None
-
     def _create(self, workspace: Workspace, flags: list[str]) -> None:
         workspace.record(docker=True)
         self._labels = {DOCKER_LABEL: workspace.name}
@@ -94,7 +93,7 @@ class ContainerServer(OwnedServer):
         self._launch(flags, {"MYSQL_ROOT_PASSWORD": self._password.decode(), "MYSQL_INITDB_SKIP_TZINFO": "1"})
         for (host,) in self.admin.rows("SELECT host FROM mysql.user WHERE user = 'root'"):
             self.admin.execute("ALTER USER 'root'@%s IDENTIFIED BY %s", [host, final.decode()])
-        self._password, self.address = final, replace(self.address, password=final)
+        self._password, self.logins.address = final, replace(self.logins.address, password=final)
 
     def _run(self, container: DockerContainer, **options: Any) -> Any:
         container.with_volume_mapping(self._data, _DATA, "rw").with_volume_mapping(self._files, _FILES, "rw")
@@ -121,7 +120,9 @@ class ContainerServer(OwnedServer):
         limits = self._container.attrs["HostConfig"]
         if (limits["NanoCpus"], limits["Memory"]) != (nano_cpus, memory):
             raise BadInput("This Docker engine drops CPU or memory limits. Remove them from `hardware`.")
-        self.address = Address("root", self._password, port=int(self._container.ports["3306/tcp"][0]["HostPort"]))
+        self.logins.address = Address(
+            "root", self._password, port=int(self._container.ports["3306/tcp"][0]["HostPort"])
+        )
         self._wait_until_ready()
 
     def _stop(self, kill: bool) -> None:
@@ -159,8 +160,3 @@ class ContainerServer(OwnedServer):
             if self._container.id in (process / "cgroup").read_text() and "mysqld" in (process / "comm").read_text():
                 return process_cpu(pid)
         return None
-
-    def storage(self) -> str:
-        if self._disk:
-            return file_system(self._disk)
-        return "tmpfs, in memory" if self.hardware.datadir == IN_MEMORY else "a Docker volume"

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from mysqllab.connection.logins import SESSION_SETTINGS
 from mysqllab.connection.session import Session
 from mysqllab.errors import LabError, Rejected, Unavailable
-from mysqllab.servers.base import SESSION_SETTINGS, Server
+from mysqllab.servers.base import Server
 from mysqllab.servers.options import normalise
 
 # Left out of results: what names a machine, a person or a secret, and what differs at every start.
@@ -52,8 +53,8 @@ def describe(server: Server) -> dict[str, Any]:
         "version": settings["version"],
         "build": f"{settings.get('version_comment', '')} {settings.get('version_compile_machine', '')}".strip(),
         "tls": f"{session['Ssl_version']} {session['Ssl_cipher']}" if session.get("Ssl_cipher") else "off",
-        "storage": server.storage(),
-        "notes": server.notes,
+        "storage": server.storage,
+        "notes": server.logins.notes,
         "not_default": _not_default(server, settings),
         "settings": settings,
     }
@@ -77,7 +78,7 @@ def _counters(_: Server, db: Session) -> None:
 
 
 def _set_global(server: Server, _: Session) -> None:
-    if not server.owned and not server.address.allow_global_changes:
+    if not server.owned and not server.logins.address.allow_global_changes:
         raise Unavailable("these affect the whole server; allow-global-changes=true in the URL would allow them")
     with server.turn():  # to the value that it has, so nothing changes
         server.admin.execute("SET GLOBAL innodb_flush_neighbors = @@GLOBAL.innodb_flush_neighbors")
@@ -95,12 +96,9 @@ ABILITIES: dict[str, tuple[str, Callable[[Server, Session], object]]] = {
     "procedures": ("stored-procedure cases", _sql("CREATE PROCEDURE probe() DO 1", "CALL probe()")),
     "functions": ("stored-function cases", _sql("CREATE FUNCTION probe() RETURNS INT DETERMINISTIC RETURN 1")),
     "myisam": ("MyISAM cases", _sql(f"{_TABLE} ENGINE=MyISAM")),
-    "large statements": ("statements over 4 MB", lambda _, db: db.wire._check_size(4_000_000)),
+    "large statements": ("statements over 4 MB", lambda _, db: db.wire.check_size(4_000_000)),
     "global settings": ("cases that change a dynamic setting", _set_global),
-    "restarts": (
-        "cases that restart or kill the server",
-        lambda server, _: server.killer(),
-    ),
+    "restarts": ("cases that restart or kill the server", lambda _, db: db.owner("kills the server")),
     "performance schema": ("sync counts and times in the evidence", _counters),
     "innodb metrics": (
         "waiting for purge between trials, and some evidence",

@@ -76,7 +76,10 @@ class LocalServer(OwnedServer):
             self._disk = _SHARED_MEMORY
         self._cores = self._choose_cores(hardware.cpus) if hardware.cpus else None
         if hardware.memory:
-            self.notes.append("hardware.memory is not applied: only a container target can limit memory.")
+            self.logins.notes.append("hardware.memory is not applied: only a container target can limit memory.")
+        folder = self._disk or home()
+        self.storage = file_system(folder)
+        self.free_bytes = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
         self._process: subprocess.Popen[bytes] | None = None
 
     @staticmethod
@@ -92,10 +95,6 @@ class LocalServer(OwnedServer):
         if hardware.memory:
             raise Unavailable("a local server's memory cannot be limited; a container target would allow this")
         return LocalServer(self._mysqld, self.options | settings, self.hardware.overlaid(hardware))
-
-    def free_bytes(self) -> int:
-        folder = self._disk or home()
-        return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
     def _create(self, workspace: Workspace, flags: list[str]) -> None:
         self._home = workspace.path
@@ -118,7 +117,7 @@ class LocalServer(OwnedServer):
         for attempts_left in (2, 1, 0):
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
-            self.address = Address("root", self._password, port=port)
+            self.logins.address = Address("root", self._password, port=port)
             # The socket's path is relative to the data directory, since a full one may pass the limit of 100 bytes.
             private = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=mysqld.sock", "--pid-file=mysqld.pid"]
             process = self._spawn([*flags, *private, f"--secure-file-priv={self._files}"])
@@ -187,6 +186,3 @@ class LocalServer(OwnedServer):
 
     def cpu_seconds(self) -> float | None:
         return process_cpu(self._process.pid) if self._process else None
-
-    def storage(self) -> str:
-        return file_system(self._folder)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from mysqllab.connection.variables import same_value
 from mysqllab.errors import BadInput, unknown
 
 Settings = dict[str, int | str]
@@ -49,15 +50,6 @@ def normalise(options: Mapping[str, Any] | None) -> Settings:
             value = int(value) if str(value).isdigit() else int(float(value))
         settings[name] = value if isinstance(value, int) else str(value)
     return settings
-
-
-def same_value(one: object, other: object) -> bool:
-    def plain(value: object) -> object:
-        word = str(value).upper()
-        word = {"ON": "1", "TRUE": "1", "OFF": "0", "FALSE": "0"}.get(word, word)
-        return float(word) if re.fullmatch(r"\d{1,15}(\.\d*)?", word) else word
-
-    return plain(one) == plain(other)
 
 
 def as_flags(settings: Settings) -> list[str]:

@@ -11,10 +11,13 @@ from contextlib import suppress
 import psutil
 
 from mysqllab.connection.faults import DISK_FULL, LoginRefused
+from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import quoted
+from mysqllab.connection.variables import same_value, set_global, variables
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers.base import Server
-from mysqllab.servers.options import Hardware, Settings, as_flags, same_value
+from mysqllab.servers.base import Server, changes, read_back
+from mysqllab.servers.options import Hardware, Settings, as_flags
+from mysqllab.servers.scratch import new_name
 from mysqllab.servers.switches import REDO_ENABLED, SWITCHES
 from mysqllab.servers.workspace import Workspace, sweep
 
@@ -31,8 +34,6 @@ _OUR_OPTIONS: Settings = {
 }
 _KEY_CACHE = re.compile(r"\w+\.key_buffer_size")
 _BAD_OPTION = re.compile(r"\[ERROR\].*(unknown (variable|option|suffix)|while setting value|invalid value)", re.I)
-_BINLOG_BYTES = 2**28
-_CACHED, _FEW_PAGES = "Innodb_buffer_pool_pages_data", 16
 _START_SECONDS = 900  # recovery of a large redo log can take this long; a server that exits is noticed at once
 
 
@@ -44,8 +45,9 @@ class OwnedServer(Server):
     owned = True
 
     def __init__(self, options: Settings, hardware: Hardware) -> None:
-        super().__init__()
+        super().__init__(Logins(new_name(), self))
         self.options, self.hardware = options, hardware
+        self.cores, self.memory = hardware.cpus or psutil.cpu_count(), hardware.memory or psutil.virtual_memory().total
         self._password = secrets.token_urlsafe(24).encode()
         self._applied: Settings | None = {}  # None while a change is under way, or after one was cut short
         self._workspace: Workspace | None = None
@@ -72,20 +74,24 @@ class OwnedServer(Server):
     def _log(self) -> str:
         """The end of the error log since the last start."""
 
+    @abstractmethod
+    def put_file(self, data: bytes) -> str:
+        """Write a file that the server may read, and return its path there."""
+
     def start(self) -> None:
         sweep()
         self._workspace = Workspace()
         self._create(self._workspace, self._flags({}))
         self.scratch.create()
-        self.defaults = self.variables()
+        self.logins.defaults = self._variables()
         for name, value in self.options.items():
             if not same_value(value, actual := self.defaults.get(name, value)):
-                self.notes.append(f"{name} was given as {value}; the server uses {actual}.")
+                self.logins.notes.append(f"{name} was given as {value}; the server uses {actual}.")
         threading.Thread(target=self._watch_disk, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        self.hang_up()
+        self.logins.hang_up()
         if self._workspace:
             self._workspace.close()
 
@@ -131,15 +137,11 @@ class OwnedServer(Server):
                     self._stop(kill=True)
                     return
 
-    def make_room(self, connections: int, statements: int) -> None:
+    def make_room(self, connections: int, statements: int = 0) -> None:
         for name, needed in (("max_connections", connections + 50), ("max_prepared_stmt_count", statements * 2)):
             if self.admin.value(f"SELECT @@{name}") < needed:
-                self.set_global(name, needed)
+                set_global(self.admin, name, needed)
         super().make_room(connections, statements)
-
-    def machine(self) -> dict[str, float | None]:
-        memory = self.hardware.memory or psutil.virtual_memory().total
-        return {"cores": self.hardware.cpus or psutil.cpu_count(), "memory": memory}
 
     def diagnosis(self) -> str:
         time.sleep(0.2)  # a dying server closes its connections before it is gone
@@ -150,39 +152,12 @@ class OwnedServer(Server):
         status = self._exit_status()
         return f"mysqld {status}. {again} Its log says: {self._log_line()}" if status else ""
 
-    def variables(self) -> dict[str, str]:
-        values = super().variables()
+    def _variables(self) -> dict[str, str]:
+        values = variables(self.admin)
         for name, switch in SWITCHES.items():
             with suppress(Rejected):
                 values |= {name: state} if (state := self.admin.value(switch.read)) else {}
         return values | {name: str(self.admin.value(f"SELECT @@GLOBAL.{name}")) for name in self._key_caches}
-
-    def data_bytes(self) -> float:
-        """From its files."""
-        view = "innodb_sys_tablespaces" if self.defaults["version"].startswith("5.") else "innodb_tablespaces"
-        return self._in_scratch(f"SUM(file_size) FROM information_schema.{view} WHERE name LIKE CONCAT(%s, '/%%')")
-
-    def flush(self, tables: list[str]) -> None:
-        """InnoDB evicts the pages that it is told to flush, so they are read back if the data fits in the pool."""
-        if not tables:
-            return
-        cached, names = self.count(_CACHED), ", ".join(map(quoted, tables))
-        # MyISAM and the system tablespace refuse, and a set-up may hold the tables locked.
-        with suppress(Rejected, Unavailable), self.connect() as db:
-            db.execute("SET lock_wait_timeout = 1")
-            db.execute(f"FLUSH TABLES {names} FOR EXPORT")
-            db.execute("UNLOCK TABLES")
-            for table in tables:  # the flush closed them
-                db.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 0")
-            evicted = cached - self.count(_CACHED)
-            if evicted > _FEW_PAGES and self.data_bytes() <= self.admin.value(f"SELECT @@{_POOL}"):
-                db.execute(f"CHECK TABLE {names} QUICK")  # which walks every index
-
-    def tidy(self) -> None:
-        with suppress(Rejected):  # the binary log is off
-            if sum(log[1] for log in self.admin.rows("SHOW BINARY LOGS")) > _BINLOG_BYTES:
-                self.admin.execute("FLUSH BINARY LOGS")
-                self.admin.execute("PURGE BINARY LOGS TO %s", [self.admin.rows("SHOW BINARY LOGS")[-1][0]])
 
     def killer(self) -> Callable[[], None]:
         if REDO_ENABLED in (self._applied or {}):
@@ -192,17 +167,17 @@ class OwnedServer(Server):
     def restart(self) -> None:
         self._restart(self._applied or {})
 
-    def changes(self, settings: Settings) -> Settings:
+    def _changes(self, settings: Settings) -> Settings:
         settings = dict(settings)
         if REDO_CAPACITY in settings and REDO_CAPACITY not in self.defaults:  # before 8.0.30: two files
             settings["innodb_log_file_size"] = int(settings.pop(REDO_CAPACITY)) // 2
         for name in filter(_KEY_CACHE.fullmatch, settings):
             self._key_caches.add(name)
             self.defaults.setdefault(name, "0")
-        return super().changes(settings)
+        return changes(settings, self.defaults)
 
     def would_restart(self, settings: Settings) -> bool:
-        names = _differing(self._applied or {}, self.changes(settings))
+        names = _differing(self._applied or {}, self._changes(settings))
         try:
             for name in names - self._key_caches:
                 self.admin.execute(f"SET GLOBAL {quoted(name)} = @@GLOBAL.{quoted(name)}")
@@ -211,7 +186,7 @@ class OwnedServer(Server):
         return bool(names & {_POOL, "innodb_doublewrite"})  # SET takes the latter, but not to or from OFF
 
     def apply(self, settings: Settings) -> bool:
-        wanted, before = self.changes(settings), self._applied
+        wanted, before = self._changes(settings), self._applied
         if wanted == before:
             return False
         if self._exit_status() and before is not None:  # a restart would hide that it died
@@ -231,7 +206,7 @@ class OwnedServer(Server):
                 self.admin.execute(switch.on if same_value(state, "ON") else switch.off)
         self._await_redo_resize()
         self._applied = wanted
-        self.read_back({name: self.defaults[name] for name in before or {}} | self._as_rounded(wanted))
+        read_back({name: self.defaults[name] for name in before or {}} | self._as_rounded(wanted), self._variables())
         return restart
 
     def _as_rounded(self, wanted: Settings) -> Settings:
@@ -248,7 +223,7 @@ class OwnedServer(Server):
             return False
         try:
             for name in names:
-                self.set_global(name, wanted.get(name, self.defaults[name]))
+                set_global(self.admin, name, wanted.get(name, self.defaults[name]))
         except Rejected:
             return False
         return True
@@ -266,12 +241,12 @@ class OwnedServer(Server):
             self.admin.execute("SET GLOBAL event_scheduler = OFF")
             for (thread,) in self.admin.rows(others):
                 self.admin.execute(f"KILL {thread:d}")
-        self.hang_up()
+        self.logins.hang_up()
         time.sleep(0.02)
 
     def _restart(self, settings: Settings, kill: bool = False) -> None:
         if not kill and not self._exit_status():
             self._see_everyone_out()
-        self.hang_up()
+        self.logins.hang_up()
         self._stop(kill)
         self._launch(self._flags(settings))

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mysqllab.connection.address import parse_url
+from mysqllab.connection.logins import Logins, run_lock
 from mysqllab.connection.session import Session
+from mysqllab.connection.variables import same_value, set_global, variables
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers.base import Server
-from mysqllab.servers.options import Footprint, Hardware, Settings, same_value
-from mysqllab.servers.scratch import Scratch, marked, run_lock
+from mysqllab.servers.base import Server, changes, read_back
+from mysqllab.servers.options import Footprint, Hardware, Settings
+from mysqllab.servers.scratch import Scratch, marked, new_name
 from mysqllab.servers.workspace import Workspace, abandoned
 from mysqllab.views.progress import status
 
@@ -27,15 +29,15 @@ _TURN = "mysqllab:turn"
 
 class RemoteServer(Server):
     def __init__(self, url: str, options: Settings, hardware: Hardware, footprint: Footprint) -> None:
-        super().__init__()
         self._url, self.address, self._footprint = url, parse_url(url), footprint
+        super().__init__(Logins(self.address.schema or new_name()), borrowed=bool(self.address.schema))
+        self.logins.address, self.announcement = self.address, self._announcement()
         self.label = f"mysql://{self.address.user}@{self.address.place}/{self.address.schema or ''}".rstrip("/")
         if options or hardware.model_dump(exclude_none=True):
             raise BadInput(
                 "`server` and `hardware` cannot be applied to a remote target, which the workbook does not start. "
                 "Remove them, or use a local or container target."
             )
-        self.scratch = Scratch(self, self.address.schema, borrowed=bool(self.address.schema))
         self._keeper: Session | None = None
         self._workspace: Workspace | None = None
         self._changed: dict[str, tuple[str, str]] = {}  # old and new values
@@ -46,7 +48,7 @@ class RemoteServer(Server):
         allowed = [name for name in CHANGEABLE if declared is None or name in declared]
         return allowed if self.address.allow_global_changes else []
 
-    def announcement(self) -> str:
+    def _announcement(self) -> str:
         size = (
             f"up to about {max(self._footprint.bytes / 2**20, 1):,.0f} MB" if self._footprint.bytes else "its test data"
         )
@@ -63,14 +65,14 @@ class RemoteServer(Server):
     def reach(self) -> None:
         self.admin.execute("DO 1")
         if self.scratch.borrowed:
-            self.login(self.scratch.name).close()
+            self.logins.login(self.scratch.name).close()
         # Checked here, since an account with SUPER could write to a replica all the same.
         if any(self.defaults.get(name, "OFF") != "OFF" for name in ("read_only", "innodb_read_only")):
             raise ServerError(
                 f"The server at {self.address.place} is read-only, as a replica is, and the workbook has to write. "
                 "Point the target at a server that takes writes."
             )
-        if self.scratch.borrowed and self.scratch.name not in [scratch.name for scratch in marked(self)]:
+        if self.scratch.borrowed and self.scratch.name not in [scratch.name for scratch in marked(self.logins)]:
             self.scratch.require_empty()
         if self.spare_connections() < OWN_CONNECTIONS:
             raise ServerError(f"The server at {self.address.place} has too few connections to spare. Try later.")
@@ -83,14 +85,14 @@ class RemoteServer(Server):
         self._workspace.record(remote=self._url, schema=self.scratch.name)
         self.scratch.create()
         with self.turn():  # between another run's trials, when the settings are the server's own
-            self.defaults = self.variables()
+            self.logins.defaults = variables(self.admin)
 
     def _keep_alive(self) -> None:
         """The lock is on a session that runs nothing else, so that no interrupt can release it."""
         lock = run_lock(self.scratch.name)
         if self._keeper and self.admin.value("SELECT IS_USED_LOCK(%s)", [lock]) == self._keeper.wire.thread_id():
             return
-        keeper = self.login()
+        keeper = self.logins.login()
         if not keeper.value("SELECT GET_LOCK(%s, 1)", [lock]):
             keeper.close()
             raise BadInput(f"Another run is using the schema {self.scratch.name}. Wait for it, or name another.")
@@ -122,7 +124,7 @@ class RemoteServer(Server):
                 raise Unavailable(
                     f"the workbook never changes {name} on a remote server; a local or container target would allow it"
                 )
-        wanted = self.changes(settings)
+        wanted = changes(settings, self.defaults)
         if wanted and not self.address.allow_global_changes:
             raise Unavailable(
                 f"this changes {', '.join(wanted)} for the whole server; allow-global-changes=true in the URL would "
@@ -131,14 +133,14 @@ class RemoteServer(Server):
         if unannounced := wanted.keys() - set(self._may_change):
             raise Unavailable(f"{min(unannounced)} was not announced; adding it to the footprint would allow this")
         for name, value in wanted.items():
-            old = self.variables()[name]
+            old = variables(self.admin)[name]
             self.scratch.record("setting", name, old, value)
             self._changed[name] = old, str(value)
-            self.set_global(name, value)
-            if not same_value(rounded := self.variables()[name], value):
+            set_global(self.admin, name, value)
+            if not same_value(rounded := variables(self.admin)[name], value):
                 self._changed[name] = old, rounded
                 self.scratch.record("setting", name, old, rounded)
-        self.read_back(wanted)
+        read_back(wanted, variables(self.admin) if wanted else {})
         return False
 
     def _restore(self, scratch: Scratch) -> list[str]:
@@ -147,8 +149,8 @@ class RemoteServer(Server):
         changed = self._changed if scratch is self.scratch else scratch.recorded("setting")
         for name, (old, new) in changed.items():
             # A value that is no longer the one we set is someone's later decision, and stays.
-            if name in CHANGEABLE and same_value(self.variables()[name], new):
-                self.set_global(name, old)
+            if name in CHANGEABLE and same_value(variables(self.admin)[name], new):
+                set_global(self.admin, name, old)
                 done.append(f"Restored {name} to {old}.")
         for name in list(changed):  # only now, since this writes, and a write can fail or wait
             scratch.forget("setting", name)
@@ -167,7 +169,7 @@ class RemoteServer(Server):
     def clean(self) -> list[str]:
         """Undo what killed runs left on this server."""
         done = []
-        for scratch in marked(self):
+        for scratch in marked(self.logins):
             if scratch.name == self.scratch.name and self._keeper:
                 continue
             if not scratch.is_native():
@@ -178,14 +180,14 @@ class RemoteServer(Server):
             elif self.admin.value("SELECT GET_LOCK(%s, 0)", [run_lock(scratch.name)]):
                 try:
                     done += self._undo(scratch)
-                    self.defaults = self.variables()
+                    self.logins.defaults = variables(self.admin)
                 except (Rejected, Unavailable) as error:
                     done.append(f"Could not clean {scratch.name}: {error}")
                 finally:
                     self.admin.execute("DO RELEASE_LOCK(%s)", [run_lock(scratch.name)])
             else:
                 done.append(f"Left {scratch.name} to its live run. {self._holder(run_lock(scratch.name))}")
-        left = {scratch.name for scratch in marked(self)}
+        left = {scratch.name for scratch in marked(self.logins)}
         for path, made in abandoned():
             if made.get("remote") == self._url and made["schema"] not in left:
                 shutil.rmtree(path, ignore_errors=True)
@@ -197,7 +199,7 @@ class RemoteServer(Server):
         return f"If its machine is gone, end its connections, starting with KILL {thread}, and then run `clean`"
 
     def _undo(self, scratch: Scratch) -> list[str]:
-        self.kill_statements(scratch.name)
+        self.logins.kill_statements(scratch.name)
         done = self._restore(scratch)
         scratch.remove()
         return [*done, f"Removed our tables from {scratch.name}." if scratch.borrowed else f"Dropped {scratch.name}."]
@@ -210,7 +212,7 @@ class RemoteServer(Server):
                 for last_try in (False, True):  # the admin session may have been cut since it was last used
                     try:
                         self._restore(self.scratch)
-                        if self.scratch.name in [scratch.name for scratch in marked(self)]:
+                        if self.scratch.name in [scratch.name for scratch in marked(self.logins)]:
                             self._undo(self.scratch)
                         break
                     except LabError as error:
@@ -221,7 +223,7 @@ class RemoteServer(Server):
         finally:
             if workspace:
                 workspace.close(keep=not undone)
-            self.hang_up()
+            self.logins.hang_up()
             if self._keeper:
                 with suppress(LabError):  # at once, where hanging up would release it a moment later
                     self._keeper.execute("DO RELEASE_LOCK(%s)", [run_lock(self.scratch.name)])

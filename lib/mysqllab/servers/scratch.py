@@ -4,19 +4,15 @@ A marker table says that a schema is ours, and holds what `clean` needs after a 
 borrowed an empty one, the objects made in a borrowed one, and the old values of changed settings.
 """
 
-import hashlib
 import re
 import secrets
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
+from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
-
-if TYPE_CHECKING:
-    from mysqllab.servers.base import Server
 
 MARKER, MARK = "_mysqllab", "mysqllab scratch schema"
 Object = tuple[str, str]  # kind and name
@@ -36,26 +32,20 @@ _OBJECTS = """
     FROM information_schema.events WHERE event_schema = %s"""
 
 
-def run_lock(schema: str) -> str:
-    """Held on the server for as long as the run that uses this schema is alive."""
-    return f"mysqllab:{hashlib.sha256(schema.encode()).hexdigest()[:24]}"
-
-
-def session_lock(schema: str, thread: int) -> str:
-    return f"{run_lock(schema)}:{thread}"
+def new_name() -> str:
+    return f"mysqllab_{secrets.token_hex(6)}"
 
 
 class Scratch:
-    def __init__(self, server: "Server", name: str | None = None, borrowed: bool = False) -> None:
-        self._server, self.borrowed = server, borrowed
-        self.name = name or f"mysqllab_{secrets.token_hex(6)}"
+    def __init__(self, logins: Logins, name: str, borrowed: bool) -> None:
+        self._logins, self.name, self.borrowed = logins, name, borrowed
         self._marker = f"{quoted(self.name)}.{MARKER}"
         self._noted: set[str] = set()
         self._noting = threading.Lock()
 
     @property
     def _db(self) -> Session:
-        return self._server.admin
+        return self._logins.admin
 
     def create(self) -> None:
         if self.borrowed:
@@ -76,7 +66,7 @@ class Scratch:
 
     @property
     def _node(self) -> str:
-        defaults = self._server.defaults
+        defaults = self._logins.defaults
         return defaults.get("server_uuid") or f"{defaults['hostname']}:{defaults['port']}"
 
     def is_native(self) -> bool:
@@ -143,13 +133,13 @@ class Scratch:
             self._db.execute(f"DROP DATABASE {quoted(self.name)}")
 
 
-def marked(server: "Server") -> list[Scratch]:
+def marked(logins: Logins) -> list[Scratch]:
     """The scratch schemas that this account can see. A copy of one under another name is not among them."""
     where = f"table_name = '{MARKER}' AND table_comment = '{MARK}'"
     found = []
-    for (name,) in server.admin.rows(f"SELECT table_schema FROM information_schema.tables WHERE {where}"):
+    for (name,) in logins.admin.rows(f"SELECT table_schema FROM information_schema.tables WHERE {where}"):
         for kind in ("made", "borrowed"):
-            scratch = Scratch(server, name, borrowed=kind == "borrowed")
+            scratch = Scratch(logins, name, borrowed=kind == "borrowed")
             with suppress(Rejected, Unavailable):  # dropped in the meantime, or not ours to read
                 if name in scratch.recorded(kind):
                     found.append(scratch)

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
 
-from mysqllab.workloads.clients.driver import Clients
-
-Action = str | Callable[..., Any]
-Actions = Action | Sequence[Action]
+from mysqllab.errors import Rejected
+from mysqllab.workloads.actions import Actions, as_workload
+from mysqllab.workloads.protocol import Workload
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
     # SQL, a function of (db) or of (db, rows), a list of those, a dict of steps that are each timed, or Clients.
-    run: Actions | Mapping[str, Actions] | Clients
+    run: Actions | Mapping[str, Actions | Workload] | Workload
     _: KW_ONLY
     setup: Actions = ()  # after the experiment's own, on the same connection, off the clock
-    check: Callable[[Any], Any] | None = None  # fails by assert; may return a dict of further metrics
+    check: Callable[[Any], Any] | None = None  # fails by `require` or false; may return a dict of metrics
     into: str | None = None  # in place of the experiment's; "" for a case that stores no rows
     settings: Mapping[str, Any] = field(default_factory=dict)
     hardware: Mapping[str, Any] = field(default_factory=dict)
@@ -28,7 +28,14 @@ class Case:
     family: str = ""
     x: float | None = None
     risk: str = ""  # what data this puts at risk; shown wherever the case is
+    rows: str | None = None  # a digest of all that it returns and leaves, to compare with its baseline's
+
+    @cached_property
+    def workload(self) -> Workload:
+        return as_workload(self.run)
 
 
-def listed(actions: Actions) -> list[Action]:
-    return [actions] if isinstance(actions, str) or callable(actions) else list(actions)
+def require(condition: object, otherwise: str) -> None:
+    """Prove a trial's work: unless the condition holds, the trial is invalid. Unlike assert, this survives -O."""
+    if not condition:
+        raise Rejected(otherwise)

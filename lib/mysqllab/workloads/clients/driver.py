@@ -4,26 +4,26 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, suppress
+from concurrent.futures import FIRST_COMPLETED, Executor, as_completed, wait
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import reduce
-from operator import add
+from functools import partial
 
-from mysqllab.connection.session import Session
-from mysqllab.errors import BadInput, LabError
-from mysqllab.servers.base import Server
-from mysqllab.workloads.clients import pool
-from mysqllab.workloads.clients.loop import Timing
-from mysqllab.workloads.clients.tally import Tally
+import numpy as np
+
+from mysqllab.connection.variables import count
+from mysqllab.errors import BadInput, LabError, Rejected
+from mysqllab.views.progress import Progress
+from mysqllab.workloads.clients import worker
+from mysqllab.workloads.clients.tally import Tally, Timing
 from mysqllab.workloads.clients.work import Work, to_prepare
-from mysqllab.workloads.clients.worker import Job, run_job
+from mysqllab.workloads.protocol import ONLY_STEP, Go, Stage, Step, Workload
 
-_MOST_TICKS, _SHORTEST_TICK = 60, 0.1
+_MOST_TICKS, _SHORTEST_TICK, _LONG_SECONDS = 60, 0.1, 20
 
 
 @dataclass(frozen=True)
-class Clients:
+class Clients(Workload):
     """`count` connections that run a workload for `seconds`, after a warm-up that is left out.
 
     Each starts its next transaction when the last one ends. With `rate`, they share that many starts a second, and
@@ -53,71 +53,95 @@ class Clients:
     def _works(self) -> list[Work]:
         return list(self.workload) if isinstance(self.workload, list | tuple) else [self.workload]  # type: ignore[list-item]
 
-    @property
-    def _prepared_count(self) -> int:
-        return self.count * len(to_prepare(self._works)) * self.prepared
+    def demands(self) -> list[tuple[int, int]]:
+        return [(self.count, self.count * len(to_prepare(self._works)) if self.prepared else 0)]
 
-    @property
-    def _timing(self) -> Timing:
-        ticks = max(1, min(_MOST_TICKS, round(self.seconds / _SHORTEST_TICK)))
-        return Timing(min(self.seconds / 5, 10) if self.warm_up is None else self.warm_up, self.seconds, ticks)
+    def unprepared(self) -> Workload:
+        return replace(self, prepared=False)
 
+    def _jobs(self, stage: Stage, key: str) -> list[worker.Job]:
+        logins = stage.server.logins
+        cores = (os.cpu_count() or 1) // (3 if logins.is_here else 1)  # a server here needs most of them
+        workers = min(self.count, self.workers or max(1, cores))
+        setup = [self.setup] if isinstance(self.setup, str) else list(self.setup)
+        session = replace(logins.address, schema=logins.schema), logins.session_sql, setup, stage.may_warn
+        return [
+            worker.Job(
+                *session, key, self._works, self.prepared, len(range(n, self.count, workers)), stage.seed, n, workers
+            )
+            for n in range(workers)
+        ]
 
-def _jobs(clients: Clients, server: Server, gate: str, seed: tuple[int, ...], may_warn: bool) -> list[Job]:
-    cores = (os.cpu_count() or 1) // (3 if server.shares_machine else 1)  # a server here needs most of them
-    workers = min(clients.count, clients.workers or max(1, cores))
-    address, jobs = replace(server.address, schema=server.scratch.name), []
-    setup = [clients.setup] if isinstance(clients.setup, str) else list(clients.setup)
-    for worker in range(workers):
-        timing, connections = clients._timing, len(range(worker, clients.count, workers))
-        if clients.rate:
-            timing = replace(timing, interval=workers / clients.rate, offset=worker / clients.rate)
-        work = clients._works, clients.prepared, connections, timing
-        jobs.append(Job(address, server.session_sql, setup, may_warn, gate, *work, seed, worker, workers))
-    return jobs
-
-
-class Run:
-    """Clients that are connected, and wait to be released together."""
-
-    def __init__(self, futures: list[Future[Tally]], db: Session, gate: str) -> None:
-        self._futures, self._db, self._gate = futures, db, gate
-        self.workers = len(futures)
-
-    def release(self) -> None:
-        self._db.execute("DO RELEASE_LOCK(%s)", [f"{self._gate}:start"])
-        self.started = time.perf_counter()
-
-    def wait_until(self, seconds: float) -> None:
-        """Returns early if a worker has failed."""
-        wait(self._futures, max(self.started + seconds - time.perf_counter(), 0), FIRST_COMPLETED)
-
-    def tally(self) -> Tally:
-        self._db.execute("DO RELEASE_LOCK(%s)", [f"{self._gate}:end"])
-        done = wait(self._futures, return_when=FIRST_COMPLETED).done
-        failed = [future.result() for future in done if future.result().failure]
-        return failed[0] if failed else reduce(add, (future.result() for future in self._futures))
-
-
-@contextmanager
-def connected(clients: Clients, server: Server, db: Session, seed: tuple[int, ...], may_warn: bool) -> Iterator[Run]:
-    server.make_room(clients.count, clients._prepared_count)
-    gate, already = f"mysqllab:{secrets.token_hex(8)}", server.count("Threads_connected")
-    db.execute("DO GET_LOCK(%s, 0), GET_LOCK(%s, 0)", [f"{gate}:start", f"{gate}:end"])
-    jobs, futures = _jobs(clients, server, gate, seed, may_warn), []
-    try:
-        futures += [pool.executor(len(jobs)).submit(run_job, job) for job in jobs]
-        all_ready = "SELECT " + " AND ".join(f"IS_USED_LOCK('{gate}:{job.worker}')" for job in jobs)
-        while not db.value(all_ready):
-            for future in wait(futures, 0.01, FIRST_COMPLETED).done:
-                future.result()
-        yield Run(futures, db, gate)
-    finally:
-        if len(futures) < len(jobs) or not all(future.done() and not future.exception() for future in futures):
-            pool.close()
+    @contextmanager
+    def ready(self, stage: Stage) -> Iterator[Go]:
+        server, key = stage.server, secrets.token_hex(8)
+        server.make_room(*self.demands()[0])
+        jobs, already = self._jobs(stage, key), count(server.admin, "Threads_connected")
+        executors = stage.workers.executors(len(jobs))
+        try:
+            for done in as_completed(
+                [own.submit(worker.connect, job) for own, job in zip(executors, jobs, strict=True)]
+            ):
+                done.result()
+            yield partial(self._go, stage, executors, key)
+            wait([own.submit(worker.hang_up, key) for own in executors])
+        except BaseException:
+            stage.workers.close()
             with suppress(LabError):
-                server.kill_statements(server.scratch.name)
-    # The server takes a moment to see them go, and until then they count against the next trial's room.
-    deadline = time.monotonic() + 1 + clients.count / 500
-    while server.count("Threads_connected") > already and time.monotonic() < deadline:
-        time.sleep(0.005)
+                server.logins.kill_statements(server.scratch.name)
+            raise
+        # The server takes a moment to see them go, and until then they count against the next trial's room.
+        deadline = time.monotonic() + 1 + self.count / 500
+        while count(server.admin, "Threads_connected") > already and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _timings(self, seconds: float | None, workers: int) -> list[Timing]:
+        if seconds is None:
+            warm_up = min(self.seconds / 5, 10) if self.warm_up is None else self.warm_up
+            timing = Timing(warm_up, self.seconds, max(1, min(_MOST_TICKS, round(self.seconds / _SHORTEST_TICK))))
+        else:
+            timing = Timing(0, min(seconds, self.seconds), 1)
+        if not self.rate:
+            return [timing] * workers
+        return [replace(timing, interval=workers / self.rate, offset=n / self.rate) for n in range(workers)]
+
+    def _go(self, stage: Stage, executors: list[Executor], key: str, seconds: float | None) -> dict[str, Step]:
+        timings, meter = self._timings(seconds, len(executors)), stage.meter
+        timing, tick = timings[0], timings[0].seconds / timings[0].ticks
+        timeline = [{"at": round((number + 1) * tick, 6)} for number in range(timing.ticks)]
+        metrics = {"seconds": timing.seconds, "workers": len(executors), "retries": 0, "missed": 0}
+        meter.start()
+        futures = [own.submit(worker.run, key, its) for own, its in zip(executors, timings, strict=True)]
+        begin = time.perf_counter() + timing.warm_up
+
+        def wait_until(moment: float) -> None:  # or until a worker has failed
+            wait(futures, max(begin + moment - time.perf_counter(), 0), FIRST_COMPLETED)
+
+        if timing.warm_up:
+            wait_until(0)
+            meter.leave_out_warm_up(timing.warm_up / (timing.warm_up + timing.seconds))
+        with (
+            Progress(f"{self.count:,} clients", timing.ticks)
+            if timing.seconds > _LONG_SECONDS
+            else nullcontext() as bar
+        ):
+            for point in timeline if self.watch or bar else ():
+                wait_until(point["at"])
+                if self.watch:
+                    started = time.perf_counter()
+                    point |= meter.gauges()
+                    metrics["probe_seconds"] = metrics.get("probe_seconds", 0) + time.perf_counter() - started
+                if bar:
+                    bar.advance()
+        wait_until(timing.seconds)
+        metrics |= meter.stop()
+        tally = Tally(np.zeros(timing.ticks))
+        for done in as_completed(futures):
+            if done.result().failure:
+                raise Rejected(done.result().failure)
+            tally += done.result()
+        for point, finished in zip(timeline, tally.ticks, strict=True):
+            point["rate"] = finished / tick
+        if self.rate:
+            metrics["due"] = self.rate * timing.seconds
+        return {ONLY_STEP: Step(metrics | tally.totals | {"sent": tally.totals["queries"]}, tally.latencies, timeline)}

@@ -19,9 +19,10 @@ import numpy as np
 
 from mysqllab.workloads.clients.packets import Dealer, Transaction, text_packet
 from mysqllab.workloads.clients.replies import NO_CODE, READ_BYTES, Refused, read_reply
-from mysqllab.workloads.clients.tally import Counting, Tally
+from mysqllab.workloads.clients.tally import Tally, Timing
+from mysqllab.workloads.latency import bucketed
 
-RETRIED = (1205, 1213)  # a lock wait that timed out, and a deadlock
+_RETRIED = (1205, 1213)  # a lock wait that timed out, and a deadlock
 _LOST = 2013
 _ROLLBACK = text_packet("ROLLBACK")
 _clock = time.perf_counter
@@ -33,17 +34,9 @@ class Link:
     ids: list[bytes]  # of its statements, by slot; empty for one that is sent as text
 
 
-@dataclass(frozen=True)
-class Timing:
-    warm_up: float
-    seconds: float
-    ticks: int
-    interval: float | None = None  # between intended starts, in an open loop
-    offset: float = 0
-
-
 class Loop:
-    _counting: Counting
+    _tally: Tally
+    _timing: Timing
     _begin: float
     _stop: float  # 0 once any connection has failed
     _due: float  # the next intended start
@@ -58,7 +51,7 @@ class Loop:
         self._intended = 0.0
 
     def _refill(self) -> Transaction:
-        self._counting.add(self._log)
+        self._tally.count(self._log, self._begin, self._timing)
         self._block += self._dealer.block()[::-1]
         return self._block.pop()
 
@@ -106,10 +99,11 @@ class Loop:
                             rows += count
                         break
                     except Refused as refusal:
-                        if refusal.args[0] not in RETRIED:
+                        if refusal.args[0] not in _RETRIED:
                             raise
                         if _clock() >= self._begin:
-                            self._counting.tally.errors[refusal.args[0]] += 1
+                            self._tally.totals[f"error_{refusal.args[0]}"] += 1
+                            self._tally.totals["retries"] += 1
                         send(_ROLLBACK)
                         statements += 1
                         yield
@@ -126,8 +120,7 @@ class Loop:
 
     def _fail(self, link: Link, error: Exception) -> None:
         code, message = error.args if isinstance(error, Refused) else (_LOST, f"a connection was lost ({error})")
-        tally, self._stop = self._counting.tally, 0.0
-        tally.errors[code] += 1
+        tally, self._stop = self._tally, 0.0
         tally.failure = tally.failure or (message if code == NO_CODE else f"MySQL error {code}: {message}")
         with suppress(OSError):
             link.socket.shutdown(socket.SHUT_RDWR)  # frees its locks, or the others would wait for them
@@ -140,7 +133,7 @@ class Loop:
         start = _clock()
         self._begin, self._due = start + timing.warm_up, start + timing.offset
         stop = self._stop = self._begin + timing.seconds
-        self._counting = Counting(self._begin, timing.seconds, timing.ticks, timing.interval is None)
+        self._tally, self._timing = Tally(np.zeros(timing.ticks)), timing
         cpu = time.process_time()
         for resume in list(self._running.values()):
             resume()
@@ -149,16 +142,16 @@ class Loop:
             turns(self._begin)
             cpu = time.process_time()
         turns(stop)
-        self._counting.tally.totals["client_cpu"] = time.process_time() - cpu
+        self._tally.totals["client_cpu"] = time.process_time() - cpu
         while len(self._running) > len(self._idle):
             for key, _ in self._selector.select():
                 self._running[key.fd]()
         for client in clients:
             client.close()
-        self._counting.add(self._log)
+        self._tally.count(self._log, self._begin, self._timing)
         if timing.interval and self._stop:
             self._count_missed(timing.interval)
-        return self._counting.finish()
+        return self._tally
 
     def _closed_turns(self, until: float) -> None:
         running = self._running
@@ -190,7 +183,7 @@ class Loop:
     def _count_missed(self, interval: float) -> None:
         """Starts that never got a connection count with the time that they had waited, or a late stall would hide."""
         missed = max(0, int((self._stop - self._due) / interval))
-        self._counting.tally.totals["missed"] = missed
+        self._tally.totals["missed"] = missed
         for first in range(0, missed, 100_000):
             late = np.arange(first, min(first + 100_000, missed)) * interval
-            self._counting.add_latencies(self._stop - self._due - late)
+            self._tally.latencies.update(bucketed(self._stop - self._due - late))

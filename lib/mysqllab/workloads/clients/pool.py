@@ -1,4 +1,4 @@
-"""The worker processes. They are spawned, never forked, and kept from one trial to the next."""
+"""Worker processes on this machine. They are spawned, never forked, and kept from one trial to the next."""
 
 import os
 import signal
@@ -7,9 +7,6 @@ import time
 from concurrent.futures import Executor
 
 from loky import ProcessPoolExecutor
-
-_pool: ProcessPoolExecutor | None = None
-_size = 0
 
 
 def _follow(parent: int) -> None:
@@ -24,17 +21,16 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def executor(workers: int) -> Executor:
-    # loky, because the standard library's pool would run a user's script again in each worker, and cannot kill them.
-    global _pool, _size
-    if _pool is None or _size < workers:
-        close()
-        _pool, _size = ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),)), workers
-    return _pool
+class LocalWorkers:
+    def __init__(self) -> None:
+        # loky, because the standard library's pool would run a user's script again in each, and cannot kill them.
+        self._pools: list[ProcessPoolExecutor] = []
 
+    def executors(self, count: int) -> list[Executor]:
+        while len(self._pools) < count:
+            self._pools.append(ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),)))
+        return list(self._pools[:count])
 
-def close() -> None:
-    global _pool
-    if _pool is not None:
-        pool, _pool = _pool, None
-        pool.shutdown(kill_workers=True)
+    def close(self) -> None:
+        while self._pools:
+            self._pools.pop().shutdown(kill_workers=True)

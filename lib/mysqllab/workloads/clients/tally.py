@@ -5,67 +5,44 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from hdrh.histogram import HdrHistogram
 from numpy.typing import NDArray
 
-_LONGEST = 2**36  # microseconds: 19 hours
-_STEPS = 2048  # buckets for each doubling, which is finer than the histogram's three digits
+from mysqllab.workloads.latency import Latencies, bucketed
 
 
-def new_histogram() -> HdrHistogram:
-    return HdrHistogram(1, _LONGEST, 3)
+@dataclass(frozen=True)
+class Timing:
+    warm_up: float
+    seconds: float
+    ticks: int
+    interval: float | None = None  # between intended starts, in an open loop
+    offset: float = 0
 
 
 @dataclass
 class Tally:
-    ticks: NDArray[np.float64]  # transactions finished in each equal slice of the time
-    histogram: bytes = b""  # latency in microseconds, as an encoded HDR histogram
+    ticks: NDArray[np.float64]  # transactions finished in each equal part of the time
+    latencies: Latencies = field(default_factory=Counter)
     totals: defaultdict[str, float] = field(default_factory=partial(defaultdict, float))
-    errors: Counter[int] = field(default_factory=Counter)
     failure: str = ""
 
-    def __add__(self, other: "Tally") -> "Tally":
-        latency = self.latency()
-        latency.add(other.latency())
-        totals = defaultdict(
-            float, {name: self.totals[name] + other.totals[name] for name in self.totals | other.totals}
-        )
-        errors = self.errors + other.errors
-        return Tally(self.ticks + other.ticks, latency.encode(), totals, errors, self.failure or other.failure)
+    def __iadd__(self, other: "Tally") -> "Tally":
+        self.ticks += other.ticks
+        self.latencies.update(other.latencies)
+        for name, amount in other.totals.items():
+            self.totals[name] += amount
+        return self
 
-    def latency(self) -> HdrHistogram:
-        return HdrHistogram.decode(self.histogram) if self.histogram else new_histogram()
-
-
-class Counting:
-    """Turns a log of transactions into a tally, in bulk: the histogram's own `record_value` is too slow for each."""
-
-    def __init__(self, begin: float, seconds: float, ticks: int, closed_loop: bool) -> None:
-        self.tally = Tally(np.zeros(ticks))
-        self._begin, self._seconds, self._closed_loop = begin, seconds, closed_loop
-        self._buckets = np.zeros(37 * _STEPS, np.int64)
-
-    def add(self, log: list[float]) -> None:
+    def count(self, log: list[float], begin: float, timing: Timing) -> None:
         """Empties `log`, which holds a start, an end, the rows and the statements for each transaction."""
         starts, ends, rows, statements = np.array(log, dtype=float).reshape(-1, 4).T
         log.clear()
-        starts, ends = starts - self._begin, ends - self._begin
-        inside = (ends >= 0) & (ends < self._seconds)
+        starts, ends = starts - begin, ends - begin
+        inside = (ends >= 0) & (ends < timing.seconds)
         # One that straddles an edge counts by its share, or a slow query would count as 0 or 1 by luck.
-        overlap = np.clip(ends, 0, self._seconds) - np.clip(starts, 0, self._seconds)
-        share = overlap / np.maximum(ends - starts, 1e-9) if self._closed_loop else inside
+        overlap = np.clip(ends, 0, timing.seconds) - np.clip(starts, 0, timing.seconds)
+        share = inside if timing.interval else overlap / np.maximum(ends - starts, 1e-9)
         for name, amounts in (("work", 1), ("rows_returned", rows), ("queries", statements)):
-            self.tally.totals[name] += float((share * amounts).sum())
-        ticks = self.tally.ticks
-        np.add.at(ticks, (ends[inside] / self._seconds * len(ticks)).astype(int).clip(max=len(ticks) - 1), 1)
-        self.add_latencies((ends - starts)[ends >= 0])
-
-    def add_latencies(self, seconds: NDArray[np.float64]) -> None:
-        np.add.at(self._buckets, np.rint(np.log2(np.clip(seconds * 1e6, 1, _LONGEST)) * _STEPS).astype(int), 1)
-
-    def finish(self) -> Tally:
-        histogram = new_histogram()
-        for bucket in np.flatnonzero(self._buckets).tolist():
-            histogram.record_value(round(2 ** (bucket / _STEPS)), int(self._buckets[bucket]))
-        self.tally.histogram = histogram.encode()
-        return self.tally
+            self.totals[name] += float((share * amounts).sum())
+        np.add.at(self.ticks, (ends[inside] / timing.seconds * timing.ticks).astype(int).clip(max=timing.ticks - 1), 1)
+        self.latencies.update(bucketed((ends - starts)[ends >= 0]))

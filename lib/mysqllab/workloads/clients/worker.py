@@ -1,7 +1,4 @@
-"""A job for one worker process: connect, wait at the gate, run, and hand back a tally.
-
-The gates are named locks on the server, so workers need no channel but the executor's, and could be anywhere.
-"""
+"""What a worker process does for its share of the clients: connect, run when told, and hang up."""
 
 import gc
 import os
@@ -15,15 +12,16 @@ import pymysql
 
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import statement_failed
+from mysqllab.connection.logins import session_lock
 from mysqllab.connection.wire import Wire
 from mysqllab.errors import Unavailable
-from mysqllab.servers.scratch import session_lock
-from mysqllab.workloads.clients.loop import Link, Loop, Timing
+from mysqllab.workloads.clients.loop import Link, Loop
 from mysqllab.workloads.clients.packets import Dealer
-from mysqllab.workloads.clients.tally import Tally
+from mysqllab.workloads.clients.tally import Tally, Timing
 from mysqllab.workloads.clients.work import Work, to_prepare
 
 _SPARE_FILES = 100
+_CONNECTED: dict[str, tuple[Loop, list[Link], ExitStack]] = {}
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,10 @@ class Job:
     session_sql: str
     setup: list[str]
     may_warn: bool
-    gate: str
+    key: str
     workload: Sequence[Work]
     prepared: bool
     connections: int
-    timing: Timing
     seed: tuple[int, ...]
     worker: int
     workers: int
@@ -51,44 +48,42 @@ def _allow_files(count: int) -> None:
             raise Unavailable(f"the client may open only {hard:,} files; ulimit -n {count} would allow this") from None
 
 
-def _connect(job: Job, statements: list[str], closing: ExitStack) -> tuple[Wire, Link]:
+def _connect(job: Job, statements: list[str], closing: ExitStack) -> Link:
     wire = Wire(job.address)
-    closing.callback(_hang_up, wire)
+    closing.enter_context(suppress(pymysql.Error))
+    closing.callback(wire.close)
     wire.on_failure = lambda error: statement_failed(error) if isinstance(error, pymysql.Error) else error
     wire.query(f"{job.session_sql}, @ours = GET_LOCK('{session_lock(job.address.schema or '', wire.thread_id())}', 0)")
     for statement in job.setup:
         wire.query(statement)
     ids = [b"", *(wire.describe(sql)[0].to_bytes(4, "little") if job.prepared else b"" for sql in statements)]
-    return wire, Link(wire._sock, ids)
+    return Link(wire.socket, ids)
 
 
-def _hang_up(wire: Wire) -> None:
-    with suppress(pymysql.Error):
-        wire.close()
-
-
-def _pass(wire: Wire, gate: str) -> None:
-    wire.query(f"DO GET_LOCK('{gate}', 100000), RELEASE_LOCK('{gate}')")
-
-
-def run_job(job: Job) -> Tally:
+def connect(job: Job) -> None:
     _allow_files(job.connections + _SPARE_FILES)
     statements = to_prepare(job.workload)
-    # The selector comes first, since select() cannot watch a file whose number is above 1,023.
-    with selectors.DefaultSelector() as selector, ExitStack() as closing:
-        wires, links = zip(*(_connect(job, statements, closing) for _ in range(job.connections)), strict=True)
+    with ExitStack() as closing:
+        # The selector comes first, since select() cannot watch a file whose number is above 1,023.
+        selector = closing.enter_context(selectors.DefaultSelector())
+        links = [_connect(job, statements, closing) for _ in range(job.connections)]
         loop = Loop(selector, Dealer(job.workload, job.prepared, job.seed, job.worker, job.workers), job.may_warn)
-        if hasattr(os, "SCHED_BATCH") and job.timing.interval is None:
+        _CONNECTED[job.key] = loop, links, closing.pop_all()
+
+
+def run(key: str, timing: Timing) -> Tally:
+    loop, links, _ = _CONNECTED[key]
+    with ExitStack() as afterwards:
+        if hasattr(os, "SCHED_BATCH") and timing.interval is None:
             # A worker that takes the core at every reply evicts the server's thread, which cost a fifth of the
             # rate on shared cores. An open loop has to wake on time, so it keeps that right.
             with suppress(OSError):
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-                closing.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+                afterwards.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
         gc.disable()  # a collection would stall every connection; the loop makes no cycles
-        closing.callback(gc.enable)
-        wires[0].query(f"DO GET_LOCK('{job.gate}:{job.worker}', 0)")
-        _pass(wires[0], f"{job.gate}:start")
-        tally = loop.run(list(links), job.timing)
-        if not tally.failure:  # hanging up is work too, and has to wait until the counters are read
-            _pass(wires[0], f"{job.gate}:end")
-    return tally
+        afterwards.callback(gc.enable)
+        return loop.run(links, timing)
+
+
+def hang_up(key: str) -> None:
+    _CONNECTED.pop(key)[2].close()

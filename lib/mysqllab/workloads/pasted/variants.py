@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from mysqllab.connection.session import Session, quoted
+from mysqllab.connection.variables import status
 from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, Rejected, Unavailable
-from mysqllab.measuring import counters
+from mysqllab.results.metrics import METRICS
 from mysqllab.servers.base import Server
 from mysqllab.servers.scratch import Object
 from mysqllab.views.experiment import Experiment
@@ -29,6 +30,7 @@ from mysqllab.workloads.pasted.reading import Variant, code, sets, statements
 from mysqllab.workloads.pasted.snapshot import Snapshot
 
 _DRAWS = 5
+_WRITTEN = METRICS["rows_written"].reads.split()
 _TOO_LONG = (3024, 1969)
 _EXPLAINABLE = re.compile(r"[(\s]*(SELECT|WITH|INSERT|REPLACE|UPDATE|DELETE)\b", re.IGNORECASE)
 _PLAN = {"table": "table", "type": "access", "key": "index", "rows": "estimated rows", "Extra": "notes"}
@@ -170,7 +172,7 @@ class Variants:
         tried, snapshot = Tried(), self._snapshots.get(target)
         has_values = any(statement.bound for statement in variant.work.statements())
         changed, server = 0, self._servers[target]
-        before = counters.read_quick(server)
+        before = sum(status(server.admin, *_WRITTEN).values())
         for draw in range(_DRAWS if has_values else 1):
             result = None
             for statement in self._drawn(variant, db, draw):
@@ -187,7 +189,7 @@ class Variants:
             tried.results.append(result)
         if db.in_transaction:
             raise BadInput("it leaves a transaction open. End it with COMMIT or ROLLBACK.")
-        written = counters.since({}, before, server).get("rows_written", 0)
+        written = sum(status(server.admin, *_WRITTEN).values()) - before
         tried.changed = min(changed, written) / len(tried.results)
         if snapshot:
             tried.tables = snapshot.checksums(db)
