@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab.errors import BadInput
-from mysqllab.workloads.pasted import bounds
+from mysqllab.sql import guard
 from mysqllab.workloads.pasted.reading import read_variants, statements
 
 PROCEDURE = "CREATE PROCEDURE p() BEGIN IF 1 THEN DO CASE WHEN 1 THEN 2 END; END IF; DO 2; END"
@@ -30,7 +30,7 @@ def test_splitting(pasted, expected):
 def test_whatever_is_in_a_string_stays_there(texts):
     given = ["SELECT '" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in texts]
     (variant,) = read_variants({"v": ";\n".join(given) + ";"}, {})
-    assert [statement.variants for statement in variant.work.statements()] == [((sql,),) for sql in given]
+    assert [statement.variants for statement in variant.work.statements] == [((sql,),) for sql in given]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_bad_variants_are_named(variants, values, message):
 )
 def test_sql_that_reaches_beyond_the_scratch_schema_is_refused(sql):
     with pytest.raises(BadInput):
-        bounds.in_scratch(sql, {"shop"}, may_copy=True)
+        guard.in_scratch(sql, {"shop"}, may_copy=True)
 
 
 def test_copying_from_another_schema_and_mentioning_one_are_allowed():
@@ -80,10 +80,10 @@ def test_copying_from_another_schema_and_mentioning_one_are_allowed():
         "INSERT INTO t SELECT * FROM shop.orders",
         "UPDATE t SET a = 'shop.x'",
     ]
-    assert [bounds.in_scratch(sql, {"shop"}, may_copy=True) for sql in allowed] == [True, True, False]
+    assert [guard.in_scratch(sql, {"shop"}, may_copy=True) for sql in allowed] == [True, True, False]
     with pytest.raises(BadInput, match="in `setup`"):
-        bounds.in_scratch(allowed[1], {"shop"})
-    assert bounds.read_only("SET @start_time = '2024-01-01'") is None
+        guard.in_scratch(allowed[1], {"shop"})
+    assert guard.read_only("SET @start_time = '2024-01-01'") is None
 
 
 @pytest.mark.parametrize(
@@ -101,4 +101,4 @@ def test_copying_from_another_schema_and_mentioning_one_are_allowed():
 )
 def test_what_would_lift_the_read_only_session_or_its_time_limit_is_refused(sql):
     with pytest.raises(BadInput, match="read-only"):
-        bounds.read_only(sql)
+        guard.read_only(sql)

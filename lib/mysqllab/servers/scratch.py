@@ -4,25 +4,19 @@ A marker table says that a schema is ours, and holds what `clean` needs after a 
 borrowed an empty one, the objects made in a borrowed one, and the old values of changed settings.
 """
 
-import re
 import secrets
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
+from mysqllab.sql.script import created
 
 MARKER, MARK = "_mysqllab", "mysqllab scratch schema"
 Object = tuple[str, str]  # kind and name
 
-_NAME = r"(`(?:[^`]|``)+`|[\w$]+)"
-_CREATE = re.compile(
-    r"(?:\s|/\*.*?\*/|(?:--|#)[^\n]*\n)*(?:CREATE\s[^(]{0,120}?(?:TABLE|VIEW|PROCEDURE|FUNCTION|EVENT)\s+"
-    rf"(?:IF\s+NOT\s+EXISTS\s+)?|(?:RENAME\s+TABLE\s+\S+|ALTER\s+TABLE\s+\S+\s+RENAME)\s+TO\s+){_NAME}",
-    re.IGNORECASE | re.DOTALL,
-)
 _OBJECTS = """
     SELECT IF(table_type = 'VIEW', 'VIEW', 'TABLE'), CONVERT(table_name USING utf8mb4)
     FROM information_schema.tables WHERE table_schema = %s
@@ -90,26 +84,11 @@ class Scratch:
 
     def note(self, sql: str) -> None:
         """Record an object's name before a statement makes it."""
-        if match := _CREATE.match(sql):
-            name = match[1][1:-1].replace("``", "`") if match[1].startswith("`") else match[1]
+        for name in created(sql):
             with self._noting:
                 if name not in self._noted and name.lower() not in {n.lower() for _, n in self.everything()}:
                     self.record("object", name.lower())
                     self._noted.add(name)
-
-    @contextmanager
-    def noting(self, sqls: list[str]) -> Iterator[None]:
-        """For SQL in forms that `note` does not know: record whatever appears meanwhile under a name that it uses."""
-        if not self.borrowed:  # the whole schema is ours
-            yield
-            return
-        before, text = self.everything(), "\n".join(sqls).replace("``", "`")
-        try:
-            yield
-        finally:
-            for _, name in self.everything() - before:
-                if re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text, re.IGNORECASE):
-                    self.record("object", name.lower())
 
     def everything(self) -> set[Object]:
         return {(kind, name) for kind, name in self._db.rows(_OBJECTS, [self.name] * 3)}

@@ -4,14 +4,11 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, unknown
-
-# Patterns for what is not code. A search that tries them first leaves a colon or semicolon inside one as it is.
-QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
-COMMENT = r"/\*.*?\*/|(?:--(?!\S)|#)[^\n]*"
-_TOKEN = re.compile(rf"{QUOTED}|{COMMENT}|:([A-Za-z_]\w*)", re.DOTALL)
+from mysqllab.sql.tokens import marks
 
 
 @dataclass(frozen=True)
@@ -39,33 +36,36 @@ class Work:
             is_names = isinstance(value, list | tuple | range) and value
             if not isinstance(value, Column) and not (is_names and all(re.fullmatch(r"\w+", str(v)) for v in value)):
                 raise BadInput(f"The value {name!r} must be a column kind, or a list of parts of an identifier.")
-        if not self.weight > 0 or not self.statements():
+        if not self.weight > 0 or not self.statements:
             raise BadInput("Work needs at least one statement, and a weight above 0.")
 
+    @cached_property  # travels with the work, so that a worker process reads no SQL
     def statements(self) -> list[Statement]:
         return [self._parse(sql) for sql in ([self.sql] if isinstance(self.sql, str) else self.sql)]
 
     def _parse(self, sql: str) -> Statement:
-        marks = [mark for mark in _TOKEN.finditer(sql) if mark[1]]
-        for mark in marks:
-            if mark[1] not in self.values:
-                raise unknown("value in the SQL", mark[1], self.values)
-        choices = {mark[1]: value for mark in marks if not isinstance(value := self.values[mark[1]], Column)}
+        found = marks(sql)
+        for mark in found:
+            if mark.text not in self.values:
+                raise unknown("value in the SQL", mark.text, self.values)
+        choices = {mark.text: value for mark in found if not isinstance(value := self.values[mark.text], Column)}
         variants = []
         for chosen in itertools.product(*choices.values()):
             names, parts, position = dict(zip(choices, chosen, strict=True)), [""], 0
-            for mark in marks:
-                parts[-1] += sql[position : mark.start()] + str(names.get(mark[1], ""))
-                parts += [] if mark[1] in names else [""]
-                position = mark.end()
+            for mark in found:
+                parts[-1] += sql[position : mark.start] + str(names.get(mark.text, ""))
+                parts += [] if mark.text in names else [""]
+                position = mark.end
             variants.append((*parts[:-1], parts[-1] + sql[position:]))
-        return Statement(tuple(mark[1] for mark in marks if mark[1] not in choices), tuple(choices), tuple(variants))
+        return Statement(
+            tuple(mark.text for mark in found if mark.text not in choices), tuple(choices), tuple(variants)
+        )
 
 
 def statements_of(workload: Sequence[Work]) -> list[list[Statement]]:
     slot, numbered = 1, []
     for work in workload:
-        own = work.statements()
+        own = list(work.statements)
         for index, statement in enumerate(own):
             if statement.bound:
                 own[index], slot = replace(statement, slot=slot), slot + len(statement.variants)

@@ -1,6 +1,5 @@
 """What `Lab.variants` returns: the reader's variants, tried once each, and ready to be measured."""
 
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,25 +13,24 @@ import pandas as pd
 
 from mysqllab.connection.session import Session, quoted
 from mysqllab.connection.variables import status
-from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.results.metrics import METRICS
 from mysqllab.servers.base import Server
 from mysqllab.servers.scratch import Object
+from mysqllab.sql import guard
+from mysqllab.sql.tokens import verb
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import number
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, answer, listed, say
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.driver import Clients
-from mysqllab.workloads.pasted import bounds
-from mysqllab.workloads.pasted.reading import Variant, code, sets, statements
+from mysqllab.workloads.pasted.reading import Variant, statements
 from mysqllab.workloads.pasted.snapshot import Snapshot
 
 _DRAWS = 5
 _WRITTEN = METRICS["rows_written"].reads.split()
 _TOO_LONG = (3024, 1969)
-_EXPLAINABLE = re.compile(r"[(\s]*(SELECT|WITH|INSERT|REPLACE|UPDATE|DELETE)\b", re.IGNORECASE)
 _PLAN = {"table": "table", "type": "access", "key": "index", "rows": "estimated rows", "Extra": "notes"}
 _MADE: dict[str, set[Object]] = {}  # by scratch schema, so that running the cell again starts afresh
 
@@ -65,6 +63,12 @@ def _digest(rows: Sequence[tuple[Any, ...]]) -> tuple[int, int]:
     return len(rows), sum(zlib.crc32(text.encode()) for text in texts)
 
 
+def _run(db: Session, sql: str) -> tuple[tuple[int, int] | None, int]:
+    """What it returned, or how many rows it changed."""
+    rows = db.rows(sql)
+    return (_digest(rows), 0) if db.cursor.description else (None, db.cursor.rowcount)
+
+
 class Variants:
     def __init__(
         self,
@@ -91,16 +95,13 @@ class Variants:
         """Returns whether the set-up copies from another schema."""
         schemas = {name.lower() for (name,) in server.admin.rows("SHOW DATABASES")}
         others = schemas - {server.scratch.name.lower(), "information_schema"}
+        check = guard.read_only if self._schema else partial(guard.in_scratch, other_schemas=others)
         for variant in self._variants:
             with _naming(f"The variant “{variant.name}”"):
                 for statement in [*variant.setup, *variant.work.sql]:
-                    if self._schema:
-                        bounds.read_only(statement)
-                    else:
-                        bounds.in_scratch(statement, others)
+                    check(statement)
         with _naming("The set-up"):
-            copying = [bounds.in_scratch(statement, others, may_copy=True) for statement in self._shared]
-        return any(copying)
+            return True in [guard.in_scratch(statement, others, may_copy=True) for statement in self._shared]
 
     def _prepare(self, target: str, copies: bool) -> None:
         server = self._servers[target]
@@ -110,7 +111,7 @@ class Variants:
         # At REPEATABLE READ, INSERT … SELECT would lock every row that it reads in someone's real table.
         unlocked = ["SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"] * copies
         try:
-            with scratch.noting(self._shared), server.connect() as db, _naming("The set-up"):
+            with server.connect() as db, _naming("The set-up"):
                 for statement in [*unlocked, *self._shared, "COMMIT"]:
                     db.execute(statement)
             made = scratch.objects() - before
@@ -120,8 +121,8 @@ class Variants:
                 if not self._schema and any(v.setup or self._writes(target, v) for v in self._variants):
                     self._snapshots[target] = Snapshot(db, made, self._shared)
             for variant in self._variants:
-                existing, own = scratch.objects(), [*variant.setup, *variant.work.sql]
-                with scratch.noting(own), server.connect() as db, _naming(f"The variant “{variant.name}”"):
+                existing = scratch.objects()
+                with server.connect() as db, _naming(f"The variant “{variant.name}”"):
                     self._tried[target, variant.name] = self._try(target, variant, db)
                 scratch.drop(scratch.objects() - existing)
         finally:
@@ -146,13 +147,12 @@ class Variants:
     def _drawn(self, variant: Variant, db: Session, draw: int) -> list[str]:
         """Its statements with values in them: the same values for every variant."""
         literals = {}
-        for name, kind in variant.work.values.items():
-            assert isinstance(kind, Column)
+        for name, kind in variant.kinds.items():
             rng = np.random.default_rng([self._seed, zlib.crc32(name.encode()), draw])
             value = kind.make(rng, np.array([draw]))[0].as_py()
             literals[name] = f"X'{value.hex()}'" if isinstance(value, bytes) else db.wire.escape(value)
         texts = []
-        for statement in variant.work.statements():
+        for statement in variant.work.statements:
             values = [*(literals[name] for name in statement.bound), ""]
             texts.append("".join(text + value for text, value in zip(statement.variants[0], values, strict=True)))
         return texts
@@ -161,7 +161,7 @@ class Variants:
         """Asked of the server, since a function or procedure can write too."""
         with self._servers[target].connect() as db, suppress(Rejected, Unavailable):
             for statement in ["SET SESSION TRANSACTION READ ONLY", *self._drawn(variant, db, 0)]:
-                if not re.match(r"[(\s]*(SELECT|WITH|SET|BEGIN|COMMIT)\b", code(statement), re.IGNORECASE):
+                if verb(statement) not in ("SELECT", "WITH", "SET", "BEGIN", "COMMIT"):
                     return True
                 db.execute(statement)
             return False
@@ -170,21 +170,18 @@ class Variants:
     def _try(self, target: str, variant: Variant, db: Session) -> Tried:
         self._start(target, variant, db)
         tried, snapshot = Tried(), self._snapshots.get(target)
-        has_values = any(statement.bound for statement in variant.work.statements())
+        has_values = any(statement.bound for statement in variant.work.statements)
         changed, server = 0, self._servers[target]
         before = sum(status(server.admin, *_WRITTEN).values())
         for draw in range(_DRAWS if has_values else 1):
             result = None
             for statement in self._drawn(variant, db, draw):
-                if not draw and _EXPLAINABLE.match(code(statement)):
+                if not draw and verb(statement) in ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE"):
                     with suppress(Rejected):  # if the statement is at fault, running it gives the better message
                         tried.plans.append(db.query(f"EXPLAIN FORMAT=TRADITIONAL {statement}"))
                 db.wire.take_warnings()
-                rows = db.rows(statement)
-                result = _digest(rows) if db.cursor.description else result
-                changed += 0 if db.cursor.description else db.cursor.rowcount
-                while db.cursor.nextset():
-                    pass
+                returned, count = _run(db, statement)
+                result, changed = returned or result, changed + count
                 tried.warnings |= db.wire.take_warnings()
             tried.results.append(result)
         if db.in_transaction:
@@ -199,18 +196,11 @@ class Variants:
 
     def _repeats(self, variant: Variant, db: Session, changed: int) -> bool:
         """Whether a second run does the work of the first. That of a DELETE or an ALTER does not."""
-        again = 0
         try:
-            for statement in variant.work.sql:
-                count = db.cursor.execute(statement)
-                again += 0 if db.cursor.description else count
-                while db.cursor.nextset():
-                    pass
+            again = sum(_run(db, statement)[1] for statement in variant.work.sql)
         except Rejected:
             return False
-        return again == changed and not any(
-            re.match(r"(ALTER|TRUNCATE|OPTIMIZE)\b", code(s), re.I) for s in variant.work.sql
-        )
+        return again == changed and not any(verb(s) in ("ALTER", "TRUNCATE", "OPTIMIZE") for s in variant.work.sql)
 
     def _once(self, variant: Variant, db: Session) -> int:
         with db.untimed():
@@ -224,7 +214,8 @@ class Variants:
         cases, once = [], not all(tried.repeats for tried in self._tried.values())
         for variant in self._variants:
             warnings = [code for (_, name), own in self._tried.items() if name == variant.name for code in own.warnings]
-            session = [*self._fence(target), *sets(variant.setup)] if target in self._servers else []
+            sets = [sql for sql in variant.setup if verb(sql) == "SET"]
+            session = [*self._fence(target), *sets] if target in self._servers else []
             load = Clients(variant.work, clients, seconds, setup=session, prepared=False)
             run = partial(self._once, variant) if once else load
             cases.append(
@@ -259,7 +250,7 @@ class Variants:
             lines.append(say("⚠ No variant returned any row, so check the data and the values." if empty else wording))
         if elsewhere := [name for (_, name), tried in self._tried.items() if tried.results != own[name].results]:
             lines.append(say("⚠ **The servers return different rows** for {names}.", names=listed(elsewhere)))
-        if sets(self._shared):
+        if "SET" in map(verb, self._shared):
             lines.append(say("The SET statements in `setup` held for `setup` alone. A variant needs them in its own."))
         if once := [name for name, tried in own.items() if not tried.repeats]:
             wording = "A second run of {names} would not do the same work, so each trial is one run on one connection."
