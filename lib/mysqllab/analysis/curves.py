@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
@@ -32,6 +33,38 @@ def first_not_slower(outcome: Outcome, near: Finding) -> Finding:
     below = [case for case in outcome.design.cases if case.family == own.family and (case.x or 0) < (own.x or 0)]
     against_best = (compare(outcome, case.name, near.baseline) for case in sorted(below, key=lambda c: -(c.x or 0)))
     return [near, *takewhile(lambda f: f.verdict in ("same", "undecided") and f.rounds >= MIN_ROUNDS, against_best)][-1]
+
+
+def knee(outcome: Outcome) -> float | None:
+    """The lowest x that comes within 10% of the best, or within 20% without being shown to be slower."""
+    ranked, place = fastest_first(outcome), {case.name: case.x or 0 for case in outcome.design.cases}
+    against_best = [compare(outcome, finding.case, ranked[0].case) for finding in ranked]
+    near = [f for f in against_best if (f.ratio or 0) >= (NEAR_BEST if f.verdict == "slower" else 0.8)]
+    return min((place[f.case] for f in near), default=None)
+
+
+def crossing(outcome: Outcome, family: str) -> float | None:
+    """The x at which a family overtakes its baselines, interpolated on log axes. None unless it does so just once."""
+    cases = sorted((case for case in outcome.design.cases if case.family == family), key=lambda case: case.x or 0)
+    gain = np.log([compare(outcome, case.name, case.baseline).ratio or np.nan for case in cases])
+    turns = np.flatnonzero(np.diff(gain >= 0))
+    if len(turns) != 1 or gain[0] >= 0 or np.isnan(gain).any():
+        return None
+    around = slice(turns[0], turns[0] + 2)
+    return float(np.exp(np.interp(0, gain[around], np.log([case.x or np.nan for case in cases[around]]))))
+
+
+def last_third(timeline: pd.DataFrame) -> tuple[float, list[str]]:
+    """A long run's rate over its last third, and which of the rate and the two debts had not levelled off by then."""
+    thirds = timeline.astype(float).groupby(np.arange(len(timeline)) * 3 // len(timeline))
+    middle, last = thirds.mean().iloc[-2], thirds.mean().iloc[-1]
+    peaks = thirds.checkpoint_age.max()  # it is a sawtooth, so means depend on the phase
+    moving = {
+        "checkpoint age": peaks.iloc[-1] > SAME_WITHIN * peaks.iloc[:-1].max(),
+        "purge debt": last.purge_debt > max(SAME_WITHIN * middle.purge_debt, last.rate),  # a second's worth is no debt
+        "rate": last.rate < NEAR_BEST * middle.rate,
+    }
+    return last.rate, [name for name in moving if moving[name]]
 
 
 @dataclass(frozen=True)

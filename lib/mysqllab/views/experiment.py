@@ -1,19 +1,21 @@
 """What `Lab.measure` returns: every view of one experiment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import median
 
 import pandas as pd
 
-from mysqllab.analysis.curves import project
+from mysqllab.analysis.curves import crossing, knee, last_third, project
 from mysqllab.analysis.findings import fastest_first, findings, steps, timeline, trials
+from mysqllab.analysis.paired import SMALLEST_EFFECT
 from mysqllab.errors import unknown
 from mysqllab.results.model import Outcome
 from mysqllab.views import charts, sentences
 from mysqllab.views.numbers import duration
 from mysqllab.views.tables import Table, findings_table, limits_table, table
-from mysqllab.views.text import Text, say
+from mysqllab.views.text import Text, answer, say
 from mysqllab.views.theme import Chart
 
 
@@ -39,11 +41,33 @@ class Experiment:
         means = means.reindex(index=names, columns=means.columns.union(self._metrics))
         return means.assign(value=[finding.value for finding in findings(self.outcome)]).astype(float)
 
+    def mean(self, metric: str) -> pd.Series:
+        """A metric by case. One that a check returns is NaN if no case could run."""
+        means = self.metrics
+        if metric not in means and means.value.notna().any():
+            raise unknown("metric", metric, means.columns)
+        return means.reindex(columns=[metric])[metric]
+
+    def per_unit(self, metric: str) -> pd.Series:
+        return self.mean(metric) / self.mean("work")
+
+    def per_second(self, metric: str) -> pd.Series:
+        return self.mean(metric) / self.mean("seconds")
+
+    def per_unit_table(self, columns: Mapping[str, str]) -> Table:
+        return table({heading: self.per_unit(metric) for heading, metric in columns.items()})
+
     @property
     def steps(self) -> pd.DataFrame:
         """Each step of each trial, with its metrics."""
         timed = steps(self.outcome)
         return timed.reindex(columns=timed.columns.union(self._metrics, sort=False))
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """The steps of a sweep, each with its case's `family`, and its x under the name of the axis."""
+        places = [(case.name, case.family, case.x) for case in self.outcome.design.cases]
+        return self.steps.merge(pd.DataFrame(places, columns=["case", "family", self.outcome.design.axis or "x"]))
 
     @property
     def timeline(self) -> pd.DataFrame:
@@ -53,6 +77,17 @@ class Experiment:
     def scaling(self) -> Text:
         """The Universal Scalability Law's reading of a sweep, if it fits."""
         return sentences.scaling_law(self.outcome)
+
+    def knee(self) -> float | None:
+        return knee(self.outcome)
+
+    def crossing(self, family: str) -> float | None:
+        return crossing(self.outcome, family)
+
+    def margin(self, twins: Sequence[str]) -> float | None:
+        """The smallest difference that can get a verdict, judged by cases that do the same as their baseline."""
+        reaches = [f.high / f.ratio for f in (self.compare(twin).finding for twin in twins) if f.high and f.ratio]
+        return max(median(reaches), SMALLEST_EFFECT) - 1 if reaches else None
 
     def answer(self) -> Text:
         return (sentences.plateau if self.outcome.design.axis else sentences.conclusion)(self.outcome)
@@ -97,3 +132,19 @@ class Experiment:
         if projection.low is None or projection.high is None:
             return f"not projected, as {projection.reason}"
         return f"projected at {duration(projection.low, 2)} to {duration(projection.high, 2)}"
+
+
+def sustained(timeline: pd.DataFrame) -> Text:
+    """Whether the server could keep up the rate of a long run by `Clients` with `watch`."""
+    rate, moving = last_third(timeline)
+    debts = " and ".join(name for name in moving if name != "rate")
+    if timeline.checkpoint_age.isna().all():
+        reading = "Whether that is sustained is **not known**: watching the debts takes the PROCESS privilege."
+    elif debts:
+        reading = "That is a **burst**: {debts} still grew."
+    elif moving:
+        reading = "That is **not shown to be sustained**: the debts had levelled off, but the rate still fell."
+    else:
+        reading = "That is **sustained** over this run: checkpoint age and purge debt had levelled off."
+    wording = "Over the last third of one run of {length:time}, the server did **{rate} transactions/s**. "
+    return answer(wording + reading, length=timeline["at"].max(), rate=rate, debts=debts)
