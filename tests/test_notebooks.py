@@ -73,3 +73,14 @@ def test_every_notebook_runs_on_a_managed_server_and_leaves_it_empty(managed, tm
     assert 0 < len(skipped) < len(found) and all("would allow" in finding["reason"] for finding in skipped)
     assert not managed.admin.rows("SHOW TABLES FROM lent")
     assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_the_notebooks_and_the_profile_of_the_first_release_still_run(tmp_path):
+    kept = sorted((ROOT / "tests/release").glob("*.ipynb"))
+    result = cli("run", *kept, "--profile", ROOT / "tests/release/smoke.yaml", "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
+    found = json.loads((tmp_path / "findings.json").read_text())
+    assert {finding["notebook"] for finding in found} == {"06_single_row_operations", "12_your_own_sql"}
+    assert [finding for finding in found if finding["verdict"] in ("invalid", "skipped")] == []
+    ran = json.loads((tmp_path / "run.json").read_text())["notebooks"]["06_single_row_operations"]
+    assert ran["parameters"]["rows"] == 500 and "np.percentile" in (tmp_path / kept[0].name).read_text()
