@@ -3,24 +3,33 @@
 import base64
 import io
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Literal
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
-from mysqllab.views.numbers import compact, duration
+from mysqllab.views.numbers import compact, duration, is_missing
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
-MARKERS = "osD^vPXh"
-VERDICTS = {"baseline": "#000000", "faster": "#0072b2", "slower": "#d55e00", "same": "#777777", "undecided": "#777777"}
-WIDTH, _DPI, _SHOWN_DPI = 9.0, 140, 96
+GREY = "#777777"
+VERDICTS: dict[str, dict[str, Any]] = {
+    "baseline": {"color": "#000000", "marker": "D"},
+    "faster": {"color": "#0072b2", "marker": "o"},
+    "slower": {"color": "#d55e00", "marker": "o"},
+    "same": {"color": GREY, "marker": "s"},
+    "undecided": {"color": GREY, "marker": "o", "mfc": "white"},
+}
+_WIDTH, _DPI, _SHOWN_DPI = 9.0, 140, 96
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "text.parse_math": False,
@@ -33,7 +42,6 @@ _STYLE: dict[Any, Any] = {
     "xtick.color": "#555555",
     "ytick.color": "#555555",
     "ytick.labelcolor": "#222222",
-    "legend.frameon": False,
     "figure.facecolor": "white",
 }
 
@@ -59,18 +67,31 @@ class Chart:
         return bundle, {"image/png": {"width": width, "alt": self.title}, "mysqllab": {"experiment": self.experiment}}
 
 
+def seaborn() -> Any:
+    import seaborn  # it takes a second, which a command that draws nothing should not wait for
+
+    return seaborn
+
+
 @contextmanager
-def canvas(title: str, height: float, width: float = WIDTH) -> Iterator[tuple[Chart, Axes]]:
+def canvas(title: str, height: float, rows: Sequence[str] = (), width: float = _WIDTH) -> Iterator[tuple[Chart, Axes]]:
+    """`rows` names the places 0, 1, 2… from the top down."""
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(width, height), layout="constrained")
-        figure.suptitle(
-            textwrap.fill(title, int(width * 10.5)),
-            x=0.01,
-            ha="left",
-            fontsize=11 if width == WIDTH else 9.5,
-            fontweight="bold",
-        )
-        yield Chart(figure, title), figure.add_subplot()
+        figure, size = Figure(figsize=(width, height), layout="constrained"), 11 if width == _WIDTH else 9.5
+        figure.suptitle(textwrap.fill(title, int(width * 10.5)), x=0.01, ha="left", size=size, weight="bold")
+        axes = figure.add_subplot()
+        if rows:
+            axes.set(yticks=range(len(rows)), yticklabels=rows, ylim=(len(rows) - 0.4, -0.6))
+            axes.tick_params(axis="y", length=0)
+            axes.spines.left.set_visible(False)
+            axes.set_ylabel(" ", size=1)  # or seaborn would put a column's name there
+        yield Chart(figure, title), axes
+
+
+def looks(series: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each series, in their order."""
+    each = zip(dict.fromkeys(series), cycle(SERIES), cycle("osD^vPXh"))
+    return {name: {"color": colour, "marker": marker} for name, colour, marker in each}
 
 
 def wrapped(label: str) -> str:
@@ -81,17 +102,14 @@ def scale(
     axes: Axes, which: Literal["x", "y"], values: Iterable[float], unit: str, log: bool | None = None, few: bool = False
 ) -> Callable[[float], str]:
     """Label an axis with readable numbers, on a log scale if the values span a wide range, or else from zero."""
-    values = list(values)
+    values = [value for value in values if not is_missing(value)]
     span = max(values) / min(values) if min(values) > 0 else 1
     axis, show = axes.xaxis if which == "x" else axes.yaxis, duration if unit == "s" else compact
     log = span > 12 if log is None else log
     if log:
         axes.set(**{f"{which}scale": "log"})
-        axis.set_major_locator(
-            LogLocator(
-                subs=(1,) if span > (60 if few else 1500) else (1, 3) if span > 60 or few else (1, 2, 5), numticks=20
-            )
-        )
+        subs = (1,) if span > (60 if few else 1500) else (1, 3) if span > 60 or few else (1, 2, 5)
+        axis.set_major_locator(LogLocator(subs=subs, numticks=20))
         axis.set_minor_locator(NullLocator())
     else:
         axes.set(**{f"{which}lim": (0, max(values) * 1.06 or 1)})
@@ -101,6 +119,10 @@ def scale(
     return show
 
 
-def legend(chart: Chart, handles: list[Any], labels: list[str]) -> None:
-    columns = max(1, min(len(labels), 115 // (max(map(len, labels)) + 7)))
-    chart.figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.4)
+def legend(chart: Chart, keys: dict[str, dict[str, Any]]) -> Chart:
+    """Adds a legend below. `keys` gives each label's look, as the properties of a line or a patch."""
+    handles = [Patch(**look) if "facecolor" in look else Line2D([], [], **{"ls": ""} | look) for look in keys.values()]
+    columns = max(1, min(len(keys), 115 // (max(map(len, keys)) + 7)))
+    with mpl.rc_context(_STYLE):
+        chart.figure.legend(handles, keys, loc="outside lower center", ncols=columns, columnspacing=1.4, frameon=False)
+    return chart
