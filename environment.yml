@@ -24,7 +24,6 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pymysql==1.2.4
-      - pyyaml==6.0.5
       - ruamel.yaml==0.19.1
       - scipy==1.18.1
       - seaborn==0.13.2
