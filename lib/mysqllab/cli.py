@@ -1,15 +1,14 @@
 """The command line. Exit status: 0 done, 1 a notebook, trial or server failed, 2 bad input."""
 
-import json
 import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from mysqllab.connection.address import PASSWORDS_VARIABLE, handed_on, split_password
+from mysqllab.batch.passwords import without_password
 from mysqllab.errors import BadInput, LabError
 from mysqllab.shipped import INSTALLED, KERNELS, NOTEBOOKS
 
@@ -23,10 +22,9 @@ app = typer.Typer(
 _TARGETS = "local (the default), local:PATH_TO_MYSQLD, container[:IMAGE] or mysql://user@host[:port][/schema]."
 Targets = Annotated[list[str] | None, typer.Option("--target", metavar="TARGET", help=_TARGETS)]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one in runs/.")]
-Profiles = Annotated[
-    list[str] | None,
-    typer.Option("--profile", metavar="PROFILE", help="A shipped profile, such as smoke, or a YAML file. Repeatable."),
-]
+_PROFILES = "A shipped profile, such as smoke, or a YAML file. Repeatable."
+Profiles = Annotated[list[str] | None, typer.Option("--profile", metavar="PROFILE", help=_PROFILES)]
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 
 def _parameters(words: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
@@ -51,12 +49,8 @@ def run(
     target: Targets = None,
     profile: Profiles = None,
     out: Out = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Finish the run in --out, or else the last one in runs/.")
-    ] = False,
-    timeout: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Stop a notebook after this long without progress. Default: 1h.")
-    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the run in --out, or the last in runs/.")] = False,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Stop a stalled notebook. Default: 1h.")] = None,
 ) -> None:
     """Run notebooks and write their reports.
 
@@ -77,9 +71,7 @@ def run(
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="DIR DIR...")],
     out: Out = None,
-    fail_on_flip: Annotated[
-        bool, typer.Option("--fail-on-flip", help="Exit 1 if a conclusion flipped between faster and slower.")
-    ] = False,
+    fail_on_flip: Annotated[bool, typer.Option("--fail-on-flip", help="Exit 1 if a conclusion flipped.")] = False,
 ) -> None:
     """Compare run folders. `reference` stands for the shipped run. Needs no server."""
     from mysqllab.batch.compare import compare as compare_folders
@@ -88,7 +80,7 @@ def compare(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(folder: Folder) -> None:
     """Copy the notebooks to a folder for editing. Overwrites nothing."""
     from mysqllab.batch.catalog import copy_all
 
@@ -115,9 +107,8 @@ def doctor(target: Targets = None, profile: Profiles = None) -> None:
     from mysqllab.batch.doctor import examine
     from mysqllab.batch.profiles import plan
 
-    for number, batch in enumerate(plan([], profile or [], [], target or [])):
-        _hand_on(batch.passwords)
-        print("\n" * bool(number) + "\n".join(examine(batch.jobs)))
+    for batch in plan([], profile or [], [], target or []):
+        print(*examine(batch.jobs), sep="\n", end="\n\n")
 
 
 @app.command()
@@ -131,7 +122,7 @@ def clean(target: Targets = None) -> None:
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def report(folder: Folder) -> None:
     """Rebuild a run folder's HTML. Needs no server."""
     from mysqllab.batch.report import rebuild
 
@@ -149,33 +140,21 @@ def jupyter(options: Annotated[list[str] | None, typer.Argument(metavar="[JUPYTE
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *as_root, *(options or [])])
 
 
-def _hand_on(passwords: dict[str, str]) -> None:
-    os.environ[PASSWORDS_VARIABLE] = json.dumps(handed_on(passwords))
-
-
 def _hide_passwords() -> None:
     """Start again with any URL's password in the environment, so that `ps` does not show it for the whole run."""
     words = []
-    passwords: dict[str, str] = {}
     for word in sys.argv[1:]:
-        option = "--target=" * word.startswith("--target=")
-        url, password = split_password(word.removeprefix(option))
-        words.append(option + url)
-        passwords |= {} if password is None else {url: password}
-    if passwords:
-        _hand_on(passwords)
+        option = "--target=" if word.startswith("--target=") else ""
+        words.append(option + without_password(word.removeprefix(option)))
+    if words != sys.argv[1:]:
         os.execv(sys.executable, [sys.executable, "-P", "-m", "mysqllab", *words])
-
-
-def _interrupt(*_: Any) -> None:
-    raise KeyboardInterrupt
 
 
 def main() -> None:
     _hide_passwords()
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
-            signal.signal(stop, _interrupt)
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="mysqllab")
     except LabError as error:

@@ -1,7 +1,5 @@
 """What changed between runs. Separate runs are not paired, so only the ratios within each are compared."""
 
-from collections.abc import Iterator
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -18,9 +16,8 @@ _MOST = 0.75
 
 def sizes_that_differ(one: Run, other: Run, notebook: str) -> dict[str, tuple[Any, Any]]:
     ours, theirs = (run.results[notebook][0].get("parameters", {}) for run in (one, other))
-    return {
-        n: (ours.get(n), theirs.get(n)) for n in ours | theirs if n not in _NOT_SIZES and ours.get(n) != theirs.get(n)
-    }
+    names = [name for name in ours | theirs if name not in _NOT_SIZES and ours.get(name) != theirs.get(name)]
+    return {name: (ours.get(name), theirs.get(name)) for name in names}
 
 
 def _added_server(provenance: dict[str, Any], target: str) -> Any:
@@ -70,11 +67,6 @@ def pair(one: Run, other: Run) -> pd.DataFrame:
     gap = np.maximum(both.low_b / both.high_a, both.low_a / both.high_b)
     both["gap"] = gap.where((both.why_not == "") & (both[["rounds_a", "rounds_b"]].min(axis=1) >= MIN_ROUNDS))
     return both
-
-
-def pairs(runs: dict[str, Run]) -> Iterator[pd.DataFrame]:
-    for (a, one), (b, other) in combinations(runs.items(), 2):
-        yield pair(one, other).assign(a=a, b=b)
 
 
 def overall_shift(both: pd.DataFrame) -> float | None:

@@ -1,7 +1,7 @@
 """A run folder as data."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -27,26 +27,33 @@ class Run:
     findings: pd.DataFrame
     samples: pd.DataFrame
     claims: pd.DataFrame
-    results: dict[str, tuple[dict[str, Any], list[Outcome]]] = field(default_factory=dict)
+    results: dict[str, tuple[dict[str, Any], list[Outcome]]]
+
+    @property
+    def name(self) -> str:
+        return self.label or self.folder.name
 
     def __repr__(self) -> str:
-        return (
-            f"Run({self.label or self.folder.name!r}: {len(self.findings):,} findings, {len(self.samples):,} samples)"
-        )
+        return f"Run({self.name!r}: {len(self.findings):,} findings, {len(self.samples):,} samples)"
 
 
 def findings_of(notebook: str, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     return [{"notebook": notebook} | asdict(finding) for outcome in outcomes for finding in findings(outcome)]
 
 
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a run's, and otherwise the runs inside it."""
+    return [folder] if (folder / "run.json").exists() else [path.parent for path in sorted(folder.glob("*/run.json"))]
+
+
 def _record(folder: Path) -> dict[str, Any]:
     """A notebook that ran outside a batch leaves only its own results."""
     alone = sorted(path.name.removesuffix(".results.json") for path in folder.glob("*.results.json"))
-    if (folder / "run.json").exists() or (folder / "findings.json").exists() or not alone:
-        if inside := [path.parent for path in sorted(folder.glob("*/run.json")) if not (folder / "run.json").exists()]:
-            raise BadInput(f"{folder} holds several runs. Name one of them, such as {inside[0]}.")
-        return read_record(folder)
-    return {"label": "", "notebooks": {name: {"question": name, "status": "done"} for name in alone}}
+    if alone and not (folder / "run.json").exists() and not (folder / "findings.json").exists():
+        return {"label": "", "notebooks": {name: {"question": name, "status": "done"} for name in alone}}
+    if (inside := runs_in(folder)) and inside != [folder]:
+        raise BadInput(f"{folder} holds several runs. Name one of them, such as {inside[0]}.")
+    return read_record(folder)
 
 
 def open_run(folder: str | Path) -> Run:
@@ -65,9 +72,8 @@ def open_run(folder: str | Path) -> Run:
         else:
             found = [finding for name, (_, outcomes) in results.items() for finding in findings_of(name, outcomes)]
         rows = [[finding[column] for column in _FINDING_COLUMNS] for finding in found]
-        table = pd.DataFrame(rows, columns=_FINDING_COLUMNS).astype(
-            dict.fromkeys(["value", "ratio", "low", "high"], float)
-        )
+        table = pd.DataFrame(rows, columns=_FINDING_COLUMNS)
+        table = table.astype(dict.fromkeys(["value", "ratio", "low", "high"], float))
     parts = [outcome.samples.assign(notebook=name) for name, (_, outcomes) in results.items() for outcome in outcomes]
     samples = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     claims = [{"notebook": name} | claim for name in results for claim in read_claims(path, name)]

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,9 @@ class Parameter:
             number = math.nan
         if not (math.isfinite(number) and low <= number <= high) or (kind is int and not number.is_integer()):
             allowed = f"of at least {low:,.10g}" if high == math.inf else f"from {low:,.10g} to {high:,.10g}"
-            raise BadInput(f"{self.name} must be a {'whole ' * (kind is int)}number {allowed}, not {value!r}.")
+            raise BadInput(
+                f"{self.name} must be a {'whole number' if kind is int else 'number'} {allowed}, not {value!r}."
+            )
         return kind(number)
 
 
@@ -113,12 +116,11 @@ def copy_all(folder: Path) -> Iterator[str]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path in sorted(NOTEBOOKS.glob("*.ipynb")):
-            try:
-                with (folder / path.name).open("xb") as copy:
-                    copy.write(path.read_bytes())
-                yield f"Copied {path.name}"
-            except FileExistsError:
+            if (folder / path.name).exists(follow_symlinks=False):
                 yield f"Kept your {path.name}"
+            else:
+                shutil.copyfile(path, folder / path.name)
+                yield f"Copied {path.name}"
     except OSError as error:
         raise BadInput(f"Cannot write to {folder} ({error.strerror}). Name a folder that you can write to.") from None
 

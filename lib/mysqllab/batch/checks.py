@@ -1,6 +1,7 @@
 """What is checked before the first notebook starts: the targets, and that a resumed run is the same run."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +26,17 @@ def check_targets(batch: Batch) -> None:
         for server in [own, *(server_for(other, footprint=footprint) for other in footprint.others)]:
             notices |= dict.fromkeys(server.logins.notes)
             if isinstance(server, RemoteServer):
-                try:
+                with closing(server):
                     server.reach()
-                finally:
-                    server.close()
                 notices[f"{job.notebook.name}: {server.announcement}"] = None
     for notice in notices:
         tell(notice)
 
 
 def try_server(job: Job) -> dict[str, Any]:
-    server = server_for(job.value("target", "local"), job.value("server"), job.value("hardware"))
-    try:
+    with closing(server_for(job.value("target", "local"), job.value("server"), job.value("hardware"))) as server:
         server.start()
         return describe(server)
-    finally:
-        server.close()
 
 
 def parameters_of(job: Job) -> dict[str, Any]:
@@ -57,6 +53,13 @@ def _refuse_change(folder: Path, what: str, then: dict[str, Any], now: dict[str,
             )
 
 
+def _conditions(provenance: dict[str, Any]) -> dict[str, Any]:
+    server = provenance["server"]
+    facts = {key: server[key] for key in ("version", "build", "storage", "tls")} | server["settings"]
+    machine = {f"client's {key}": provenance["client"][key] for key in ("processor", "cores")}
+    return {f"server's {key}": facts[key] for key in facts if key not in _BY_THE_SHELL} | machine
+
+
 def check_resume(batch: Batch, folder: Path) -> None:
     entries, jobs = read_record(folder)["notebooks"], {job.notebook.name: job for job in batch.jobs}
     _refuse_change(folder, "the list of", {"notebooks": sorted(entries)}, {"notebooks": sorted(jobs)})
@@ -65,16 +68,5 @@ def check_resume(batch: Batch, folder: Path) -> None:
     finished = [name for name, entry in entries.items() if entry["status"] == "done"]
     for name in finished if len(finished) < len(entries) else ():
         if then := read_results(folder, name)[0]:
-            was, now = then["server"], try_server(jobs[name])
-            facts = [
-                {key: own[key] for key in ("version", "build", "storage", "tls")} | own["settings"]
-                for own in (was, now)
-            ]
-            _refuse_change(
-                folder, "the server's", *({k: v for k, v in own.items() if k not in _BY_THE_SHELL} for own in facts)
-            )
-            machines = [
-                {key: own["client"][key] for key in ("processor", "cores")} for own in (then, client_provenance())
-            ]
-            _refuse_change(folder, "the client's", *machines)
-            return
+            now = client_provenance() | {"server": try_server(jobs[name])}
+            return _refuse_change(folder, "the", _conditions(then), _conditions(now))

@@ -5,7 +5,6 @@ from pathlib import Path
 from mysqllab.batch import catalog, folders, report
 from mysqllab.batch.execute import execute
 from mysqllab.batch.profiles import Job
-from mysqllab.errors import BadInput
 from mysqllab.views.comparison import compare_runs
 from mysqllab.views.progress import tell
 
@@ -27,8 +26,4 @@ def compare(runs: list[Path], out: Path | None, fail_on_flip: bool) -> int:
         status = write_comparison(runs, folder)
     tell(repr(comparison.answer()))
     print(f"Report: {folder / 'index.html'}")
-    if fail_on_flip and not comparison.can_flip:
-        raise BadInput(
-            "No conclusion could have flipped: use runs of the same notebooks and sizes, with 3 rounds or more."
-        )
-    return status or int(fail_on_flip and len(comparison.flips) > 0)
+    return max(status, int(fail_on_flip and comparison.has_flipped()))

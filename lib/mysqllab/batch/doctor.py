@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from contextlib import closing
 
 from mysqllab.batch.profiles import Job
 from mysqllab.results.provenance import client_provenance
@@ -12,14 +13,11 @@ from mysqllab.views.summary import tested_on
 
 def examine(jobs: list[Job]) -> Iterator[str]:
     options, hardware = jobs[0].value("server"), jobs[0].value("hardware")
-    server = server_for(jobs[0].value("target"), options, hardware)
-    try:
+    with closing(server_for(jobs[0].value("target"), options, hardware)) as server:
         server.start()
         given = server_provenance(server, options, hardware)
         lines = tested_on(client_provenance() | given) | {"Connections": f"{server.spare_connections():,} to spare"}
         reasons = abilities(server)
-    finally:
-        server.close()
     yield from (f"{name + ':':<17}{line}" for name, line in lines.items())
     yield ""
     for name, reason in reasons.items():

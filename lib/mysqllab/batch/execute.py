@@ -11,10 +11,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import nbformat
 import papermill
 import psutil
+from nbconvert.preprocessors import ClearOutputPreprocessor
 
 from mysqllab.batch.profiles import Job
 from mysqllab.lab import RESULTS_VARIABLE
@@ -24,17 +26,6 @@ from mysqllab.views.numbers import duration
 from mysqllab.views.progress import PROGRESS_VARIABLE, StatusLine
 
 _GRACE_SECONDS = 10
-
-
-@contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def _signal_kernel(number: int) -> None:
@@ -75,28 +66,16 @@ def _watched(label: str, progress: Path, executed: Path, timeout: float) -> Iter
         status.show("")
 
 
-def _fresh_copy(job: Job) -> nbformat.NotebookNode:
-    """Without stored outputs, which after a failure would pass for this run's."""
-    notebook = nbformat.read(job.notebook.path, as_version=4)
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
-    return notebook
-
-
 def execute(job: Job, folder: Path, label: str, timeout: float) -> str:
     """Run the notebook into the folder. Returns its error, or nothing if it ran to its end."""
     name, error = job.notebook.name, ""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="mysqllab-") as scratch:
         progress, executed = Path(scratch, "progress"), Path(scratch, "executed.ipynb")
-        nbformat.write(_fresh_copy(job), executed)
-        variables = {
-            RESULTS_VARIABLE: str(folder / name),
-            PROGRESS_VARIABLE: str(progress),
-            "JUPYTER_PATH": KERNELS,
-        }
-        with environment(**variables), _watched(label, progress, executed, timeout) as hung:
+        # Without stored outputs, which after a failure would pass for this run's.
+        nbformat.write(ClearOutputPreprocessor().preprocess(nbformat.read(job.notebook.path, 4), {})[0], executed)
+        variables = {RESULTS_VARIABLE: str(folder / name), PROGRESS_VARIABLE: str(progress), "JUPYTER_PATH": KERNELS}
+        with patch.dict(os.environ, variables), _watched(label, progress, executed, timeout) as hung:
             try:
                 papermill.execute_notebook(
                     executed,
@@ -117,10 +96,7 @@ def execute(job: Job, folder: Path, label: str, timeout: float) -> str:
     write_text(folder / f"{name}.ipynb", nbformat.writes(notebook) + "\n")
     if hung.is_set():
         return f"It timed out, after {duration(timeout)} without progress. If it needs longer, raise --timeout."
-    if error.startswith("KeyboardInterrupt") or (not error and _cut_short(notebook)):
+    statuses = {cell.metadata.get("papermill", {}).get("status", "completed") for cell in notebook.cells}
+    if error.startswith("KeyboardInterrupt") or (not error and statuses - {"completed"}):
         raise KeyboardInterrupt
     return re.sub(r"\x1b\[[\d;]*m", "", error)
-
-
-def _cut_short(notebook: nbformat.NotebookNode) -> bool:
-    return any(cell.metadata.get("papermill", {}).get("status", "completed") != "completed" for cell in notebook.cells)

@@ -7,27 +7,22 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from mysqllab.analysis.runs import runs_in
 from mysqllab.errors import BadInput
 
 _RUNS = Path("runs")
-
-
-def _holds_run(folder: Path) -> bool:
-    return (folder / "run.json").exists() or any(folder.glob("*/run.json"))
 
 
 def choose(out: Path | None, resume: bool = False) -> Path:
     """Makes nothing yet."""
     if resume:
         earlier = [out] if out else sorted(_RUNS.glob("????-??-??-??????"), reverse=True)
-        if folder := next(filter(_holds_run, earlier), None):
+        if folder := next(filter(runs_in, earlier), None):
             return folder.absolute()
-        raise BadInput(
-            f"There is no run to resume in {out or _RUNS}. Name its folder with --out, or leave out --resume."
-        )
+        raise BadInput(f"There is no run to resume in {out or _RUNS}. Name its folder with --out, or drop --resume.")
     folder = out or _RUNS / f"{datetime.now():%Y-%m-%d-%H%M%S}"
     if folder.is_dir() and any(folder.iterdir()):
-        resumable = ", or add --resume to finish that run" * _holds_run(folder)
+        resumable = ", or add --resume to finish that run" if runs_in(folder) else ""
         raise BadInput(f"{folder} is not empty, and nothing is ever overwritten. Give --out a new folder{resumable}.")
     return folder.absolute()
 

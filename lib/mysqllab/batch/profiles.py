@@ -8,6 +8,7 @@ from typing import Any
 
 from mysqllab.batch import catalog
 from mysqllab.batch.catalog import Notebook
+from mysqllab.batch.passwords import without_password
 from mysqllab.batch.yaml_text import parse
 from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, unknown
@@ -15,7 +16,6 @@ from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
 
 _MOST_BYTES, _MOST_RUNS = 2**20, 26
-_TIMEOUT = "1h"
 
 
 class Matrix(Strict):
@@ -57,7 +57,6 @@ class Batch:
     label: str
     shape: str  # what sets it apart from the others of its command
     jobs: list[Job]
-    passwords: dict[str, str]  # taken out of the jobs' targets
     timeout: float  # seconds that a notebook may go without progress
 
 
@@ -67,13 +66,11 @@ def load(given: str) -> Profile:
     if not path.is_file():
         raise BadInput(f"{unknown('profile', given, shipped)} Or give the path of a YAML file.")
     try:
-        with path.open("rb") as file:
-            text = file.read(_MOST_BYTES + 1)
+        if path.stat().st_size > _MOST_BYTES:
+            raise BadInput(f"The profile {given} is over 1 MB. Check that it is the right file.")
+        return Profile.check(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}")
     except OSError as error:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
-    if len(text) > _MOST_BYTES:
-        raise BadInput(f"The profile {given} is over 1 MB. Check that it is the right file.")
-    return Profile.check(parse(text, f"The profile {given}"), f"profile {given}")
 
 
 def _seconds(timeout: Any) -> float:
@@ -110,7 +107,7 @@ def _named(target: str) -> str:
 
 def _shapes(matrix: Matrix) -> list[tuple[str, dict[str, Any]]]:
     """Every combination of the matrix's values, as a name and the parameters for it."""
-    axes = [[("target", "", target) for target in matrix.target]] * bool(matrix.target)
+    axes = [[("target", "", target) for target in matrix.target]] if matrix.target else []
     for group, lists in (("server", matrix.server), ("hardware", matrix.hardware)):
         for name, options in lists.items():
             if not options:
@@ -125,21 +122,32 @@ def _shapes(matrix: Matrix) -> list[tuple[str, dict[str, Any]]]:
         words = []
         for axis, (group, name, value) in zip(axes, combination, strict=True):
             _merge(values, group, {name: value} if name else value)
-            words += [f"{name}={value}" if name else _named(value)] * (len(axis) > 1)
+            if len(axis) > 1:
+                words.append(f"{name}={value}" if name else _named(value))
         shapes.append((", ".join(words), values))
     return shapes
 
 
-def _accepted(notebook: Notebook, values: dict[str, Any], passwords: dict[str, str]) -> Job:
+def _accepted(notebook: Notebook, values: dict[str, Any]) -> dict[str, Any]:
     try:
-        own = {name: notebook.parameters[name].accept(value) for name, value in values.items()}
+        return {name: notebook.parameters[name].accept(value) for name, value in values.items()}
     except BadInput as error:
         raise BadInput(f"{notebook.name}: {error}") from None
-    for name, value in own.items():
-        if isinstance(value, str):
-            own[name], password = split_password(value)
-            passwords |= {} if password is None else {own[name]: password}
-    return Job(notebook, own)
+
+
+def _job(notebook: Notebook, values: dict[str, Any]) -> Job:
+    own = _accepted(notebook, values)
+    return Job(notebook, own | {name: without_password(value) for name, value in own.items() if isinstance(value, str)})
+
+
+def _assign(values: dict[str, dict[str, Any]], notebooks: list[Notebook], given: dict[str, Any]) -> None:
+    for written, value in given.items():
+        name = written.replace("-", "_")
+        takers = [notebook for notebook in notebooks if name in notebook.parameters]
+        if not takers:
+            raise unknown("parameter", name, {name for notebook in notebooks for name in notebook.parameters})
+        for notebook in takers:
+            _merge(values[notebook.name], name, value)
 
 
 def plan(
@@ -157,43 +165,32 @@ def plan(
     if any(notebook.name == "index" for notebook in chosen):
         raise BadInput("A notebook named index would take the place of the run's index.html. Rename it.")
     known = {notebook.name: notebook for notebook in shipped + chosen}
-
-    def assign(values: dict[str, dict[str, Any]], notebooks: list[Notebook], given: dict[str, Any]) -> None:
-        for written, value in given.items():
-            name = written.replace("-", "_")
-            takers = [notebook for notebook in notebooks if name in notebook.parameters]
-            if not takers:
-                raise unknown("parameter", name, {name for notebook in notebooks for name in notebook.parameters})
-            for notebook in takers:
-                _merge(values[notebook.name], name, value)
-
     common: dict[str, dict[str, Any]] = {name: {} for name in known}
-    label, matrix, limit = "", Matrix(), _seconds(_TIMEOUT)
+    label, matrix, limit = "", Matrix(), 3600.0
     for profile in map(load, profiles):
         label, limit = profile.label or label, limit if profile.timeout is None else _seconds(profile.timeout)
         matrix = matrix.model_copy(update={"target": []} if profile.target else {})
         matrix = matrix if profile.matrix is None else Matrix.check(profile.matrix, "matrix")
         for_all = profile.model_dump(include={"target", "server", "hardware"}, exclude_none=True)
-        assign(common, [*known.values()], for_all | (profile.parameters or {}))
+        _assign(common, [*known.values()], for_all | (profile.parameters or {}))
         for name, own in (profile.notebooks or {}).items():
-            assign(common, [known.get(name) or known[catalog.find(name).name]], own or {})
+            _assign(common, [known.get(name) or known[catalog.find(name).name]], own or {})
     for name in known.keys() - {notebook.name for notebook in chosen}:  # not run now, but a profile is checked whole
         own_values = {key: value for key, value in common[name].items() if not any(key in n.parameters for n in chosen)}
-        _accepted(known[name], own_values, {})
+        _accepted(known[name], own_values)
 
     batches = []
     for shape, given in _shapes(matrix.model_copy(update={"target": targets} if targets else {})):
         values = {name: dict(own) for name, own in common.items()}
-        assign(values, chosen, given)
+        _assign(values, chosen, given)
         typed = {name: _from_command_line(chosen, name.replace("-", "_"), text) for name, text in overrides}
-        assign(values, chosen, typed)
+        _assign(values, chosen, typed)
         for name in given.keys() & typed.keys() if shape else ():
             after = dict(given)
             _merge(after, name, typed[name])
             if name == "target" or any(after[name][key] != value for key, value in given[name].items()):
                 raise BadInput(f"-p {name} would replace what the targets or the matrix vary. Give it in one place.")
-        passwords: dict[str, str] = {}
-        jobs = [_accepted(notebook, values[notebook.name], passwords) for notebook in chosen]
+        jobs = [_job(notebook, values[notebook.name]) for notebook in chosen]
         named = ": ".join(filter(None, [label, shape]))
-        batches.append(Batch(named, shape, jobs, passwords, limit if timeout is None else _seconds(timeout)))
+        batches.append(Batch(named, shape, jobs, limit if timeout is None else _seconds(timeout)))
     return batches

@@ -15,6 +15,7 @@ from pygments.lexers import PythonLexer
 
 from mysqllab.analysis.claims import credits
 from mysqllab.analysis.findings import fastest_first
+from mysqllab.analysis.runs import runs_in
 from mysqllab.batch import catalog
 from mysqllab.results.store import read_claims, read_record, read_results, reading, write_text
 from mysqllab.views import charts
@@ -57,17 +58,11 @@ def _answers(cells: list[Any]) -> list[dict[str, Any]]:
             ours = output.get("metadata", {}).get("mysqllab", {})
             charted = ours.get("experiment") or charted
             if ours.get("answer"):
-                place = {"heading": heading, "cell": index, "headline": "headline" in cell.metadata.get("tags", ())}
+                headline, html = "headline" in cell.metadata.get("tags", ()), output.data["text/html"]
                 answers.append(
-                    place | {"html": output.data["text/html"], "text": output.data["text/plain"], "charted": charted}
+                    {"heading": heading, "cell": index, "headline": headline, "html": html, "charted": charted}
                 )
     return answers
-
-
-def _is_shown(cell: Any) -> bool:
-    """Code is folded, unless it holds SQL or is tagged `show`."""
-    tags = set(cell.metadata.get("tags", ()))
-    return "show" in tags or bool(_SQL.search(cell.source)) and "parameters" not in tags
 
 
 def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
@@ -76,8 +71,10 @@ def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
         cells[0].source = cells[0].source.partition("\n")[2]
     given = any("injected-parameters" in cell.metadata.get("tags", ()) for cell in cells)
 
-    def is_shown(cell: Any) -> bool:  # SQL among the defaults is shown only if it is what ran
-        return _is_shown(cell) or (not given and bool(_SQL.search(cell.source)))
+    def is_shown(cell: Any) -> bool:
+        """Code is folded, unless it is tagged `show` or holds SQL. SQL among the defaults counts if it is what ran."""
+        tags = cell.metadata.get("tags", ())
+        return "show" in tags or bool(_SQL.search(cell.source)) and not (given and "parameters" in tags)
 
     template = _PAGES.get_template("report.html")
     return template.render(name=name, entry=entry, cells=cells, answers=_answers(cells), is_shown=is_shown, **more)
@@ -89,12 +86,9 @@ def write_report(folder: Path, name: str, entry: dict[str, Any]) -> None:
 
 def write_comparison(folder: Path, error: str = "") -> None:
     """As the folder's index, with links to the runs that are inside it."""
-    runs = {path.parent.name: read_record(path.parent) for path in sorted(folder.glob("*/run.json"))}
-    entry = {
-        "question": catalog.read(catalog.COMPARISON).question,
-        "status": "failed" if error else "done",
-        "error": error,
-    }
+    runs = {run.name: read_record(run) for run in runs_in(folder)}
+    question = catalog.read(catalog.COMPARISON).question
+    entry = {"question": question, "status": "failed" if error else "done", "error": error}
     write_text(folder / "index.html", _page(folder, catalog.COMPARISON.stem, entry, outcomes=[], runs=runs))
 
 
@@ -116,33 +110,24 @@ def _summary(folder: Path, name: str, _changed: int) -> dict[str, Any]:
 
 def write_index(folder: Path) -> None:
     run = read_record(folder)
-    reports = {name: folder / f"{name}.html" for name in run["notebooks"]}
-    summaries = {
-        name: _summary(folder, name, path.stat().st_mtime_ns) for name, path in reports.items() if path.exists()
-    }
+    reports = filter(Path.exists, (folder / f"{name}.html" for name in run["notebooks"]))
+    summaries = {path.stem: _summary(folder, path.stem, path.stat().st_mtime_ns) for path in reports}
     claims = {name: [claim for claim in own["claims"] if claim["published"]] for name, own in summaries.items()}
     with reading(folder / "run.json"):
         lines = tested_on(run["provenance"]) if "server" in run["provenance"] else {}
-    page = _PAGES.get_template("index.html").render(
-        run=run,
-        summaries=summaries,
-        tested_on=lines,
-        claims=claims,
-        score=Counter(claim["outcome"] for own in claims.values() for claim in own).most_common(),
-        credits=credits(),
-    )
-    write_text(folder / "index.html", page)
+    score = Counter(claim["outcome"] for own in claims.values() for claim in own).most_common()
+    parts = {"summaries": summaries, "tested_on": lines, "claims": claims, "score": score, "credits": credits()}
+    write_text(folder / "index.html", _PAGES.get_template("index.html").render(run=run, **parts))
 
 
 def rebuild(folder: Path) -> None:
-    inner = [] if (folder / "run.json").exists() else [path.parent for path in sorted(folder.glob("*/run.json"))]
-    is_comparison = (folder / catalog.COMPARISON.name).exists() and not (folder / "run.json").exists()
-    for run in inner or [folder] * (not is_comparison):
+    runs = runs_in(folder) or ([] if (folder / catalog.COMPARISON.name).exists() else [folder])
+    for run in runs:
         for name, entry in read_record(run)["notebooks"].items():
             if entry["status"] == "done" or (run / f"{name}.ipynb").exists():
                 with reading(run / f"{name}.ipynb"):
                     (run / f"{name}.ipynb").stat()
                 write_report(run, name, entry)
         write_index(run)
-    if is_comparison or inner:
+    if runs != [folder]:
         write_comparison(folder)

@@ -1,19 +1,16 @@
 """A batch run: notebooks one after another, into a run folder that is whole after each."""
 
-import json
 import re
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from mysqllab.analysis.runs import findings_of
+from mysqllab.analysis.runs import findings_of, runs_in
 from mysqllab.batch import folders, report
 from mysqllab.batch.checks import check_resume, check_targets, parameters_of, try_server
 from mysqllab.batch.compare import write_comparison
-from mysqllab.batch.execute import environment, execute
+from mysqllab.batch.execute import execute
 from mysqllab.batch.profiles import Batch, Job
-from mysqllab.connection.address import PASSWORDS_VARIABLE, handed_on
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import FORMAT_VERSION, read_record, read_results, write_json
@@ -25,10 +22,6 @@ from mysqllab.views.progress import tell
 INTERRUPTED = 130
 
 
-def with_passwords(batch: Batch) -> AbstractContextManager[None]:
-    return environment(**{PASSWORDS_VARIABLE: json.dumps(handed_on(batch.passwords))})
-
-
 def _places(batches: list[Batch], top: Path) -> list[Path]:
     names = (re.sub(r"[^\w.]+", "-", batch.shape).strip("-")[:80] for batch in batches)
     return [top] if len(batches) == 1 else [top / f"{number:02}-{name}" for number, name in enumerate(names, 1)]
@@ -38,25 +31,23 @@ def run(batches: list[Batch], out: Path | None, resume: bool) -> int:
     """Returns the exit status."""
     top = folders.choose(out, resume)
     places = _places(batches, top)
-    if strays := sorted({path.parent for path in [*top.glob("run.json"), *top.glob("*/run.json")]} - set(places)):
+    if strays := sorted(set(runs_in(top)) - set(places)):
         raise BadInput(f"Cannot resume: {strays[0]} was run with other targets. Repeat the first command.")
     for batch in batches:
-        with with_passwords(batch):
-            check_targets(batch)
+        check_targets(batch)
     for batch, place in zip(batches, places, strict=True):
-        with with_passwords(batch):
-            if (place / "run.json").exists():
-                check_resume(batch, place)
-            elif place != places[0]:  # or a bad option would come to light hours from now
-                try_server(batch.jobs[0])
+        if (place / "run.json").exists():
+            check_resume(batch, place)
+        elif place != places[0]:  # or a bad option would come to light hours from now
+            try_server(batch.jobs[0])
     sweep()
     with folders.held(top):
         status, page = 0, top / "index.html"
         try:
             for number, (batch, place) in enumerate(zip(batches, places, strict=True), 1):
                 page = place / "index.html"
-                with with_passwords(batch):
-                    status = max(status, Runner(batch, place).run(f"run {number}/{len(batches)} " * (len(batches) > 1)))
+                prefix = f"run {number}/{len(batches)} " if len(batches) > 1 else ""
+                status = max(status, Runner(batch, place).run(prefix))
                 if status == INTERRUPTED:
                     tell(f"To go on later, repeat the command with: --resume --out {top}")
                     return status
@@ -72,25 +63,17 @@ class Runner:
     def __init__(self, batch: Batch, folder: Path) -> None:
         self._batch, self._folder = batch, folder
         folder.mkdir(exist_ok=True)
-        fresh: dict[str, Any] = {
-            "format": FORMAT_VERSION,
-            "label": batch.label,
-            "provenance": client_provenance(),
-            "notebooks": {},
-        }
-        self._record: dict[str, Any] = read_record(folder) if (folder / "run.json").exists() else fresh
-        self._entries: dict[str, dict[str, Any]] = self._record["notebooks"]
+        self._record: dict[str, Any] = {"format": FORMAT_VERSION, "label": batch.label, "notebooks": {}}
+        self._record |= read_record(folder) if (folder / "run.json").exists() else {"provenance": client_provenance()}
+        self._entries = self._record["notebooks"]
         self._findings: dict[str, list[dict[str, Any]]] = {}
         for job in batch.jobs:
             name = job.notebook.name
             if self._entries.get(name, {}).get("status") == "done":
                 self._findings[name] = findings_of(name, read_results(folder, name)[1])
                 continue
-            self._entries[name] = {
-                "question": job.notebook.question,
-                "status": "waiting",
-                "parameters": parameters_of(job),
-            }
+            question = job.notebook.question
+            self._entries[name] = {"question": question, "status": "waiting", "parameters": parameters_of(job)}
             for ending in ("ipynb", "html", "results.json", "samples.csv"):  # of an attempt that did not finish
                 (folder / f"{name}.{ending}").unlink(missing_ok=True)
 
@@ -101,10 +84,8 @@ class Runner:
 
     def run(self, prefix: str) -> int:
         for number, job in enumerate(self._batch.jobs, 1):
-            entry, place = (
-                self._entries[job.notebook.name],
-                f"[{prefix}{number}/{len(self._entries)}] {job.notebook.name}",
-            )
+            entry = self._entries[job.notebook.name]
+            place = f"[{prefix}{number}/{len(self._entries)}] {job.notebook.name}"
             if entry["status"] == "done":
                 tell(f"{place}: done earlier.")
                 continue
@@ -132,8 +113,6 @@ class Runner:
         counts = {verdict: sum(f["verdict"] == verdict for f in own) for verdict in ("invalid", "skipped")}
         entry.update(seconds=round(time.monotonic() - started, 1), findings=len(own), **counts)
         if "server" not in self._record["provenance"] and provenance:
-            self._record["provenance"] = {
-                key: provenance[key] for key in provenance if key not in ("parameters", "others")
-            }
+            self._record["provenance"] = {k: v for k, v in provenance.items() if k not in ("parameters", "others")}
         report.write_report(self._folder, name, entry)
         self._save()

@@ -161,7 +161,7 @@ def sweep_with_fit(outcome: Outcome) -> Chart:
     picture, fit = sweep(outcome), scaling(outcome)
     if fit and fit.fits:
         (axes,) = picture.figure.axes
-        n = np.geomspace(*axes.dataLim.intervalx, num=100)
+        n = np.geomspace(axes.dataLim.xmin, axes.dataLim.xmax, 100)
         axes.legend(axes.plot(n, fit.at(n), "--", color="black", linewidth=1), ["USL fit"], frameon=False)
     return picture
 

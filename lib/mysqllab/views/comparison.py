@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -41,46 +42,38 @@ class RunComparison:
         if isinstance(folders, str) or not 2 <= len(folders) <= 26:
             raise BadInput("A comparison takes a list of 2 to 26 run folders.")
         self._runs = dict(zip(string.ascii_uppercase, map(open_run, folders), strict=False))
-        self._pairs = pd.concat(changes.pairs(self._runs), ignore_index=True)
-        self._ratios = self._pairs[(self._pairs.why_not == "") & (self._pairs.case != self._pairs.baseline)].dropna(
-            subset="move"
-        )
+        each = [changes.pair(self._runs[a], self._runs[b]).assign(a=a, b=b) for a, b in combinations(self._runs, 2)]
+        pairs = self._pairs = pd.concat(each, ignore_index=True)
+        self._against_first = dict(zip(list(self._runs)[1:], each, strict=False))
+        self._ratios = pairs[(pairs.why_not == "") & (pairs.case != pairs.baseline) & pairs.move.notna()]
+        self._moved = self._ratios[self._ratios.gap > 1].sort_values("gap", ascending=False).drop_duplicates(KEY)
+        self._flips = pairs[pairs.flipped].sort_values("gap", ascending=False)
+        self._can_flip = bool(self._ratios.gap.notna().any())
         self._prices = pd.DataFrame({letter: changes.calibration(run) for letter, run in self._runs.items()})
 
-    @property
-    def flips(self) -> pd.DataFrame:
-        """The conclusions that are `faster` in one run and `slower` in another."""
-        return self._pairs[self._pairs.flipped].sort_values("gap", ascending=False)
-
-    @property
-    def can_flip(self) -> bool:
-        return bool(self._ratios.gap.notna().any())
-
-    @property
-    def _moved(self) -> pd.DataFrame:
-        moved = self._ratios[self._ratios.gap > 1].sort_values("gap", ascending=False)
-        return moved.drop_duplicates(KEY)
+    def has_flipped(self) -> bool:
+        if not self._can_flip:
+            raise BadInput("Nothing could have flipped. Use runs of the same notebooks and sizes, of 3 rounds or more.")
+        return len(self._flips) > 0
 
     def answer(self) -> Text:
-        names = ", ".join(f"{letter} is “{run.label or run.folder.name}”" for letter, run in self._runs.items())
+        names = ", ".join(f"{letter} is “{run.name}”" for letter, run in self._runs.items())
         lines = [say("Run {names}.", names=names)]
-        compared, flips, moved = len(self._ratios.drop_duplicates(KEY)), self.flips.drop_duplicates(KEY), self._moved
+        compared, flips, moved = len(self._ratios.drop_duplicates(KEY)), self._flips.drop_duplicates(KEY), self._moved
         if not compared:
             lines.append(say("**These runs have no ratio that can be compared.** The last sections say why."))
-        elif not self.can_flip:
+        elif not self._can_flip:
             lines.append(say("**Too few rounds** to say whether any of the {n} ratios in common changed.", n=compared))
         else:
-            wording = "**{flips} flipped** between faster and slower, of {n} that can be compared. "
             count = {0: "No conclusion", 1: "One conclusion"}.get(len(flips), f"{len(flips)} conclusions")
-            lines.append(
-                say(wording + "Ratios that moved beyond their intervals: {m}.", flips=count, n=compared, m=len(moved))
-            )
+            wording = f"**{count} flipped** between faster and slower, of {compared:,} that can be compared. "
+            lines.append(say(wording + "Ratios that moved beyond their intervals: {moved}.", moved=len(moved)))
         for word, rows in (("Flipped", flips.head(3)), ("Moved most", moved[~moved.flipped].head(3))):
             for row in rows.itertuples():
                 wording = "{word}: **{what}**, against “{baseline}”, from {first} in {a} to {second} in {b}."
                 sides = {"first": _side(row, "a"), "second": _side(row, "b"), "a": row.a, "b": row.b}
                 lines.append(say(wording, word=word, what=_what(row), baseline=row.baseline, **sides))
-        for letter in list(self._runs)[1:]:
+        for letter in self._against_first:
             lines += self._causes(letter)
         return answer("{lines}", lines=lines)
 
@@ -90,22 +83,13 @@ class RunComparison:
         for price, limit in (("commit", "commit flush"), ("round trip", "round trips")):
             first, second = self._prices.loc[price, ["A", letter]]
             if first > 0 and second > 0 and max(first / second, second / first) >= _DEARER:
-                wording = "In the calibration, **{price} took {second:time} in {b} against {first:time} in A**."
-                if bound := int((limits == limit).any(axis=1).sum()):
-                    wording += " In {bound} of the {top} largest moves, a side was limited by {limit}."
-                lines.append(
-                    say(
-                        wording,
-                        price=_PRICES[price],
-                        first=first,
-                        second=second,
-                        b=letter,
-                        bound=bound,
-                        top=len(moved),
-                        limit=limit,
-                    )
+                wording = (
+                    f"In the calibration, **{_PRICES[price]} took {{b:time}} in {letter} against {{a:time}} in A**."
                 )
-        if shift := changes.overall_shift(self._pairs[(self._pairs.a == "A") & (self._pairs.b == letter)]):
+                if bound := (limits == limit).any(axis=1).sum():
+                    wording += f" In {bound} of the {len(moved)} largest moves, a side was limited by {limit}."
+                lines.append(say(wording, a=first, b=second))
+        if shift := changes.overall_shift(self._against_first[letter]):
             wording = (
                 "**Absolute rates differ across the board**: {b} ran at a median {shift:times} the speed of A. "
                 "Separate runs are not paired, so this is no verdict. `13_two_servers` gives one."
@@ -113,7 +97,7 @@ class RunComparison:
             lines.append(say(wording, b=letter, shift=shift))
         return lines
 
-    def _changes(self, rows: pd.DataFrame) -> Table:
+    def _changes(self, rows: pd.DataFrame, otherwise: str) -> Table | Text:
         listed = [
             {
                 "case": _what(row),
@@ -125,15 +109,13 @@ class RunComparison:
             }
             for row in rows.itertuples()
         ]
-        return table(pd.DataFrame(listed))
+        return table(pd.DataFrame(listed)) if listed else say(otherwise)
 
     def flipped(self) -> Table | Text:
-        return self._changes(self.flips) if len(self.flips) else say("None flipped.")
+        return self._changes(self._flips, "None flipped.")
 
     def moved(self) -> Table | Text:
-        return (
-            self._changes(self._moved.head(2 * _SHOWN)) if len(self._moved) else say("None moved beyond its interval.")
-        )
+        return self._changes(self._moved.head(2 * _SHOWN), "None moved beyond its interval.")
 
     def plot(self) -> Chart | Text:
         """The ratios that moved most, whether or not the move is more than noise."""
@@ -142,13 +124,9 @@ class RunComparison:
         if top.empty:
             return say("There is no chart, because no ratio can be compared.")
         top = top[KEY].assign(label=[_what(row) for row in top.itertuples()], place=range(len(top)))
-        points = [
-            top.merge(run.findings)
-            .dropna(subset="ratio")
-            .assign(series=f"{letter}: {_short(run.label or run.folder.name)}")
-            for letter, run in self._runs.items()
-        ]
-        return charts.ratios(pd.concat(points), "The ratios that differ most between the runs")
+        points = [top.merge(run.findings).assign(series=f"{n}: {_short(run.name)}") for n, run in self._runs.items()]
+        measured = pd.concat(points, ignore_index=True).dropna(subset="ratio")
+        return charts.ratios(measured, "The ratios that differ most between the runs")
 
     def setups(self) -> Table:
         """What each run was measured on, and then every setting that differs."""
@@ -164,30 +142,28 @@ class RunComparison:
         prices = self._prices.rename(index=_PRICES)
         return table(prices.rename_axis("price").add_suffix(":time"), "Medians over the cases that changed no setting.")
 
+    def _gap(self, letter: str, notebook: str) -> str:
+        counts = {name: (self._runs[name].findings.notebook == notebook).sum() for name in ("A", letter)}
+        if empty := [name for name, count in counts.items() if not count]:
+            return f"no findings in {' or '.join(empty)}"
+        if sizes := changes.sizes_that_differ(self._runs["A"], self._runs[letter], notebook):
+            return "; ".join(f"{name} is {_short(a)} against {_short(b)}" for name, (a, b) in sizes.items())
+        both = self._against_first[letter].query("notebook == @notebook")
+        reasons = [f"cases only in {name}: {n - len(both)}" for name, n in counts.items() if n > len(both)]
+        reasons += [
+            f"cases {why.replace('other', 'with other')}: {n}" for why, n in both.why_not.value_counts().items() if why
+        ]
+        return "; ".join(reasons)
+
     def gaps(self) -> Table | Text:
         """Where the runs are not comparable, and why."""
-        rows, first = [], self._runs["A"]
-        for letter, run in list(self._runs.items())[1:]:
-            both = self._pairs[(self._pairs.a == "A") & (self._pairs.b == letter)]
-            for notebook in dict.fromkeys([*first.results, *run.results]):
-                counts = {name: (self._runs[name].findings.notebook == notebook).sum() for name in ("A", letter)}
-                own, reasons = both[both.notebook == notebook], []
-                if not all(counts.values()):
-                    reasons.append(f"no findings in {' or '.join(name for name, count in counts.items() if not count)}")
-                elif sizes := changes.sizes_that_differ(first, run, notebook):
-                    reasons += [f"{name} is {_short(a)} against {_short(b)}" for name, (a, b) in sizes.items()]
-                else:
-                    reasons += [f"cases only in {name}: {n - len(own)}" for name, n in counts.items() if n > len(own)]
-                    reasons += [
-                        f"cases {'with ' * why.startswith('other')}{why}: {n}"
-                        for why, n in own.why_not.value_counts().items()
-                        if why
-                    ]
-                if reasons:
-                    rows.append({"runs": f"A and {letter}", "notebook": notebook, "why": "; ".join(reasons)})
-        return (
-            table(pd.DataFrame(rows)) if rows else say("The runs hold the same notebooks and cases, at the same sizes.")
-        )
+        rows = [
+            {"runs": f"A and {letter}", "notebook": notebook, "why": why}
+            for letter in self._against_first
+            for notebook in self._runs["A"].results | self._runs[letter].results
+            if (why := self._gap(letter, notebook))
+        ]
+        return table(pd.DataFrame(rows)) if rows else say("The runs hold the same notebooks, cases and sizes.")
 
     def side_by_side(self) -> Table:
         """Every finding of every run."""
@@ -200,12 +176,9 @@ class RunComparison:
                 row[f"{letter}: value"] = quantity(f.value, f.unit) if f.value > 0 else MISSING
         for odd in self._pairs[self._pairs.why_not.str.startswith("other")].itertuples():
             rows[odd.notebook, odd.experiment, odd.case, odd.baseline]["not comparable"] = odd.why_not
-        order = [
-            "case",
-            *(f"{letter}: {what}" for what in ("ratio", "value") for letter in self._runs),
-            "not comparable",
-        ]
-        return table(pd.DataFrame(sorted(rows.values(), key=lambda row: row["case"][:2]), columns=order))
+        sides = [f"{letter}: {what}" for what in ("ratio", "value") for letter in self._runs]
+        in_order = sorted(rows.values(), key=lambda row: row["case"][:2])
+        return table(pd.DataFrame(in_order, columns=["case", *sides, "not comparable"]))
 
 
 def compare_runs(folders: Sequence[str | Path]) -> RunComparison:

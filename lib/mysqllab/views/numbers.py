@@ -62,11 +62,9 @@ def times(ratio: float) -> str:
 def ratio_with_interval(ratio: float | None, low: float | None, high: float | None) -> str:
     if ratio is None or is_missing(ratio):
         return MISSING
-    return (
-        times(ratio)
-        if low is None or high is None or is_missing(low)
-        else f"{times(ratio)} ({times(low)[:-1]}–{times(high)})"
-    )
+    if low is None or high is None or is_missing(low):
+        return times(ratio)
+    return f"{times(ratio)} ({times(low)[:-1]}–{times(high)})"
 
 
 def change(ratio: float) -> str:
@@ -84,10 +82,4 @@ def change_range(ratio: float, low: float, high: float) -> str:
     return f"{times(max(near, 1 / near))[:-1]}–{times(max(far, 1 / far))}"
 
 
-FORMATS: dict[str, Callable[[float], str]] = {
-    "": number,
-    "%": percent,
-    "time": duration,
-    "bytes": byte_size,
-    "times": times,
-}
+FORMATS: dict[str, Callable] = {"": number, "%": percent, "time": duration, "bytes": byte_size, "times": times}

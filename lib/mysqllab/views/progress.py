@@ -21,25 +21,16 @@ class StatusLine:
         self._logged, self._last = time.monotonic(), ""
 
     def show(self, line: str) -> None:
-        with suppress(OSError):  # the terminal was closed
-            self._show(line)
-
-    def _show(self, line: str) -> None:
         if sys.stderr.isatty():
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            print(f"\r\033[K{line[: width - 1]}", end="", file=sys.stderr, flush=True)
+            tell(f"\r\033[K\033[?7l{line}\033[?7h", end="")  # with wrapping off, a long line is cut
         elif line and line != self._last and time.monotonic() - self._logged >= 15:
             self._logged, self._last = time.monotonic(), line
-            print(line, file=sys.stderr, flush=True)
+            tell(line)
 
 
-def tell(line: str) -> None:
+def tell(line: str, end: str = "\n") -> None:
     with suppress(OSError):  # with the terminal closed, there is still cleaning up to do
-        print(line, file=sys.stderr, flush=True)
-
-
-def _in_kernel() -> bool:
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+        print(line, end=end, file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -50,7 +41,8 @@ class Progress:
         self._display: Any = None
 
     def __enter__(self) -> Self:
-        if _in_kernel() and PROGRESS_VARIABLE not in os.environ:
+        in_kernel = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+        if in_kernel and PROGRESS_VARIABLE not in os.environ:
             from IPython.display import display
 
             self._display = display({"text/plain": ""}, raw=True, display_id=True)
@@ -70,8 +62,8 @@ class Progress:
         self._show("")
 
     def _show(self, line: str) -> None:
-        if path := os.environ.get(PROGRESS_VARIABLE):
-            Path(path).write_text(line, encoding="utf-8")
+        if PROGRESS_VARIABLE in os.environ:
+            status(line)
         elif self._display:
             self._display.update({"text/plain": line} if line else {}, raw=True)
         else:
@@ -83,4 +75,4 @@ def status(line: str) -> None:
     if path := os.environ.get(PROGRESS_VARIABLE):
         Path(path).write_text(line, encoding="utf-8")
     else:
-        print(line, file=sys.stderr, flush=True)
+        tell(line)

@@ -121,7 +121,10 @@ def scale(
 
 def legend(chart: Chart, keys: dict[str, dict[str, Any]]) -> Chart:
     """Adds a legend below. `keys` gives each label's look, as the properties of a line or a patch."""
-    handles = [Patch(**look) if "facecolor" in look else Line2D([], [], **{"ls": ""} | look) for look in keys.values()]
+    handles = [
+        Patch(**look) if "facecolor" in look else Line2D([], [], **dict(look, ls=look.get("ls", "")))
+        for look in keys.values()
+    ]
     columns = max(1, min(len(keys), 115 // (max(map(len, keys)) + 7)))
     with mpl.rc_context(_STYLE):
         chart.figure.legend(handles, keys, loc="outside lower center", ncols=columns, columnspacing=1.4, frameon=False)
