@@ -1,3 +1,5 @@
+"""The wheel, installed beside this environment's packages. benchmarks/clean_install.py installs those too."""
+
 import os
 import subprocess
 import sys
@@ -6,7 +8,7 @@ from pathlib import Path
 from support import ROOT
 
 
-def test_the_wheel_works_in_a_clean_environment_outside_the_checkout(tmp_path):
+def test_the_wheel_works_outside_the_checkout(tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "JUPYTER"))}
     environment["PATH"] += f"{os.pathsep}{Path(sys.executable).parent}"  # for mysqld
 
@@ -16,8 +18,9 @@ def test_the_wheel_works_in_a_clean_environment_outside_the_checkout(tmp_path):
         return result.stdout
 
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    run(sys.executable, "-m", "venv", "venv")
-    run("venv/bin/pip", "install", "--no-compile", *tmp_path.glob("mysqllab-*.whl"))
+    run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", "venv")
+    (wheel,) = tmp_path.glob("mysqllab-*.whl")
+    run("venv/bin/python", "-m", "pip", "install", "--no-deps", "--ignore-installed", wheel)
     mysqllab = "venv/bin/mysqllab"
 
     (tmp_path / "mine").mkdir()
@@ -30,5 +33,7 @@ def test_the_wheel_works_in_a_clean_environment_outside_the_checkout(tmp_path):
 
     run(mysqllab, "run", "06", "--profile", "smoke", "--out", "out")
     assert "Published claims against this run" in (tmp_path / "out/index.html").read_text()
-    run(mysqllab, "compare", "reference", "out", "--out", "both")
-    assert str(ROOT) not in run("venv/bin/python", "-c", "import mysqllab.shipped as s; print(s.NOTEBOOKS)")
+    code = (
+        "import mysqllab.shipped as s, mysqllab as m; print(s.NOTEBOOKS, m.compare_runs(['reference', 'out']).answer())"
+    )
+    assert run("venv/bin/python", "-c", code).startswith(str(tmp_path / "venv"))

@@ -5,9 +5,10 @@ from urllib.parse import quote
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import notebook
 
 from mysqllab.batch.profiles import plan
-from mysqllab.connection.address import parse_url, split_password
+from mysqllab.connection.address import PASSWORDS_VARIABLE, parse_url, split_password
 from mysqllab.errors import BadInput
 from mysqllab.servers.options import as_flags, normalise
 from mysqllab.servers.targets import server_for
@@ -139,7 +140,20 @@ notebooks:
     assert writes.value("server") == expected
 
 
-def test_a_matrix_gives_every_combination_and_targets_on_the_command_line_replace_its_own(tmp_path):
+def test_switches_and_merge_keys_in_a_profile(tmp_path):
+    own = notebook(tmp_path / "own.ipynb", parameters="warm = True\nword = ''")
+    (tmp_path / "p.yaml").write_text(
+        "label: off\nserver: &base {log_bin: no, autocommit: Yes, sync_binlog: 1}\nparameters: {warm: no, word: 'no'}\n"
+        "notebooks: {own: {server: {<<: *base, sync_binlog: 0}}}"
+    )
+    (batch,) = plan([str(own)], [str(tmp_path / "p.yaml")], [], [])
+    server = {"log_bin": "OFF", "autocommit": "ON", "sync_binlog": 0}
+    assert (batch.label, batch.jobs[0].values) == ("off", {"server": server, "warm": False, "word": "no"})
+    assert plan([str(own)], [], [("warm", "yes")], [])[0].jobs[0].values == {"warm": True}
+
+
+def test_a_matrix_gives_every_combination_and_targets_on_the_command_line_replace_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv(PASSWORDS_VARIABLE, "{}")
     matrix = "matrix: {target: ['container:mysql:8.0', 'local:/opt/9/bin/mysqld'], server: {sync-binlog: [0, 1]}}"
     (tmp_path / "p.yaml").write_text(f"label: new\nserver: {{log_bin: ON}}\n{matrix}")
     batches = plan(["00"], [str(tmp_path / "p.yaml")], [], [])
@@ -150,6 +164,7 @@ def test_a_matrix_gives_every_combination_and_targets_on_the_command_line_replac
     ] * 2
     batches = plan(["00"], [str(tmp_path / "p.yaml")], [], ["mysql://u:hunter2@one", "mysql://u@two"])
     assert [batch.jobs[0].value("target") for batch in batches] == ["mysql://u@one"] * 2 + ["mysql://u@two"] * 2
+    assert parse_url("mysql://u@one").password == b"hunter2"
     assert not any("hunter2" in batch.label + batch.shape for batch in batches)
     assert len(plan(["00"], [str(tmp_path / "p.yaml")], [("server", "{log_bin: OFF}")], [])) == 4
     for override in (("server", "{sync_binlog: 5}"), ("target", "local")):

@@ -1,0 +1,76 @@
+"""A run folder of the first release opens whole, and a damaged one gets a message."""
+
+import gzip
+import json
+
+import pandas as pd
+import pytest
+from commands import RELEASED, command, edit_json, released_copy
+
+from mysqllab import LabError, compare_runs, open_run
+
+OWN_SQL = "12_your_own_sql"
+STORED = pd.DataFrame(json.loads((RELEASED / "findings.json").read_text()))
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return released_copy(tmp_path / "run")
+
+
+def test_a_released_run_opens_whole():
+    run = open_run(RELEASED)
+    pd.testing.assert_frame_equal(run.findings[STORED.columns], STORED)
+    assert len(run.samples) == sum(len(pd.read_csv(path)) for path in RELEASED.glob("*.samples.csv.gz"))
+    assert (run.label, list(run.notebooks.status)) == ("smoke", ["done", "done"])
+    assert run.provenance["server"]["version"] == "8.4.2" and len(run.claims)
+
+
+def test_what_a_released_notebook_wrote_by_itself_gives_the_same_findings(copy):
+    for name in ("run.json", "findings.json"):
+        (copy / name).unlink()
+    pd.testing.assert_frame_equal(open_run(copy).findings[STORED.columns], STORED)
+    assert "No conclusion flipped" in repr(compare_runs([RELEASED, copy]).answer())
+
+
+def test_report_rebuilds_the_pages_of_a_released_run(copy):
+    assert command("report", copy).returncode == 0
+    index = (copy / "index.html").read_text()
+    assert index.count("data:image/png") == 2 and "Published claims against this run" in index
+    assert "a range, with an index" in (copy / f"{OWN_SQL}.html").read_text()
+
+
+def test_runs_of_other_sizes_are_not_compared(copy):
+    for path in copy.glob("*.results.json"):
+        edit_json(path, lambda results: results["provenance"]["parameters"].update(seed=2, width=5))
+    comparison = compare_runs([RELEASED, copy])
+    assert repr(comparison.flipped()) == "None flipped."
+    assert "no ratio that can be compared" in repr(comparison.answer())
+    assert "width is – against 5" in repr(comparison.gaps()) and "other sizes" in repr(comparison.side_by_side())
+    with pytest.raises(LabError, match="Nothing could have flipped"):
+        comparison.has_flipped()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("run.json", lambda text: text.replace('"format": 1', '"format": 99'), "format 99.*Upgrade"),
+        ("run.json", lambda text: text[:50], "run.json is damaged"),
+        ("run.json", lambda _: '{"format": 1}', "run.json is damaged"),
+        ("findings.json", lambda _: "[{}]", "findings.json is damaged"),
+        (f"{OWN_SQL}.samples.csv", lambda text: text[: len(text) // 2], "samples.csv is damaged"),
+        (f"{OWN_SQL}.samples.csv", None, "samples.csv is missing"),
+        (f"{OWN_SQL}.results.json", None, "results.json is missing"),
+        (f"{OWN_SQL}.results.json", lambda text: text.replace('"design"', '"x"'), "results.json is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_folder_gets_a_message(copy, name, change, message):
+    packed, path = copy / f"{OWN_SQL}.samples.csv.gz", copy / name
+    packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    packed.unlink()
+    if change:
+        path.write_text(change(path.read_text()))
+    else:
+        path.unlink()
+    with pytest.raises(LabError, match=message):
+        open_run(copy)
