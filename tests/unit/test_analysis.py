@@ -125,21 +125,43 @@ def test_a_claim_in_seconds_is_inverted_and_one_without_a_baseline_is_context():
     assert {claim.source for claim in published.values()} <= claims.credits().keys()
 
 
-def stepped(rate, misses=lambda _: 0):
+def stepped(rate, misses=lambda _: 0, sizes=(("table_bytes", 400), ("pool_bytes", 100))):
     rows = [
         ("e", "a", number, f"part {step}", metric, value)
         for number, noise in enumerate((0.98, 1, 1.02), 1)
         for step in range(12)
         for metric, value in (("seconds", 100 / rate(step) * noise), ("work", 100), ("page_reads", misses(step)))
     ]
+    rows += [("e", "a", number, "(after)", *size) for number in (1, 2, 3) for size in sizes]
     return Outcome(Design("e", "e", "rows/s", (CaseRecord("a", "a"),)), pd.DataFrame(rows, columns=SAMPLE_COLUMNS))
 
 
 def test_only_a_level_curve_is_projected_and_from_its_tail():
-    level = project(stepped(lambda step: 5000 if step < 3 else 1000), "a", 1e6)
-    assert 900 < level.low < 1000 < level.high < 1100
-    assert "still be falling" in project(stepped(lambda step: 1000 / (step + 1)), "a", 1e6).reason
-    assert "still rising" in project(stepped(lambda _: 1000, lambda step: 5 * step), "a", 1e6).reason
+    level = project(stepped(lambda step: 5000 if step < 3 else 1000), "a", 1e5)
+    assert 90 < level.low < 100 < level.high < 110
+    assert "still be falling" in project(stepped(lambda step: 1000 / (step + 1)), "a", 1e5).reason
+    assert "still rising" in project(stepped(lambda _: 1000, lambda step: 5 * step), "a", 1e5).reason
+
+
+@pytest.mark.parametrize(
+    ("sizes", "factor", "reason"),
+    [
+        ({"table_bytes": 10}, 9, ""),
+        ({"table_bytes": 10}, 11, "would outgrow the buffer pool"),
+        ({"table_bytes": 150}, 10, "would outgrow the buffer pool"),
+        ({"table_bytes": 150}, 1, ""),
+        ({"table_bytes": 400}, 100, ""),
+        ({"table_bytes": 400}, 101, "101 times the load measured"),
+        ({"table_bytes": 0.01}, 1000, "1,000 times the load measured"),
+        ({"table_bytes": 10, "data_bytes": 400}, 50, "would outgrow the buffer pool"),
+        ({"pages_created": 10, "pool_bytes": 2**20}, 6, ""),
+        ({"pages_created": 10, "pool_bytes": 2**20}, 7, "would outgrow the buffer pool"),
+        ({}, 2, "not known"),
+    ],
+)
+def test_a_load_is_not_projected_out_of_memory_or_too_far(sizes, factor, reason):
+    found = project(stepped(lambda _: 1000, sizes=({"pool_bytes": 100} | sizes).items()), "a", 1200 * factor)
+    assert reason in found.reason and (found.low is None) == bool(reason)
 
 
 def test_sentences_say_no_more_than_the_verdict():

@@ -8,13 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from mysqllab.analysis.findings import compare, fastest_first, steps
+from mysqllab.analysis.findings import compare, fastest_first, mean_trials, steps
 from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, estimate
 from mysqllab.results.model import Finding, Outcome
 
 NEAR_BEST = 0.9
 _FEW_MISSES = 0.02
 _WORST_MISFIT = 0.15
+_OUTGROWN = 2  # times the buffer pool, so that all of a load's second half is beyond it
+_FARTHEST = 100  # times the measured load
+_PAGE = 16 * 1024
 
 
 def first_near_best(outcome: Outcome, family: str) -> Finding | None:
@@ -76,13 +79,28 @@ class Projection:
     reason: str = ""
 
 
+def _out_of_reach(trial: dict[str, float], work: float) -> str:
+    """Why a load like this mean trial says nothing about one of so much work, if it does not."""
+    size, pool = trial.get("table_bytes", trial.get("pages_created", 0) * _PAGE), trial.get("pool_bytes")
+    if not size or not pool:
+        return "the load's size against the buffer pool is not known"
+    factor = work / trial["work"]
+    if size < _OUTGROWN * pool and size * factor > max(size, pool):
+        return f"that load would outgrow the buffer pool, and the one measured took under {_OUTGROWN} times the pool"
+    if factor > _FARTHEST:
+        return f"that is {factor:,.0f} times the load measured, and a rate is extended at most {_FARTHEST} times"
+    return ""
+
+
 def project(outcome: Outcome, case: str, work: float) -> Projection:
-    """Extend the last third of a load that was timed in steps, unless its rate may still be falling."""
+    """Extend the last third of a load that was timed in steps, unless its rate may be lower at that size."""
     if problem := outcome.problems.get(case):
         return Projection(reason=f"the case was {problem.verdict}")
     rounds = [trial for _, trial in steps(outcome).query("case == @case", local_dict={"case": case}).groupby("round")]
     if len(rounds) < MIN_ROUNDS or len(rounds[0]) < 3:
         return Projection(reason=f"it takes {MIN_ROUNDS} rounds of at least 3 steps")
+    if reason := _out_of_reach(mean_trials(outcome)[case], work):
+        return Projection(reason=reason)
     third = len(rounds[0]) // 3
     last = [trial.work.iloc[-third:].sum() / trial.seconds.iloc[-third:].sum() for trial in rounds]
     middle = [t.work.iloc[-2 * third : -third].sum() / t.seconds.iloc[-2 * third : -third].sum() for t in rounds]
