@@ -8,15 +8,37 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote, unquote_to_bytes
 
+from mysqllab.connection.option_file import is_on, read_options
 from mysqllab.errors import BadInput, unknown
 
 # How `run` hands passwords to its kernels: a JSON object from each URL, without its password, to that password.
 PASSWORDS_VARIABLE = "MYSQLLAB_PASSWORDS"
 TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _FORM = "Write it as mysql://user[:password]@host[:port][/schema][?options]."
-_OPTIONS = ("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket", "option-file", "allow-global-changes", "charset")
+_TLS_VERSIONS = ("TLSv1.2", "TLSv1.3")
+# By the `mysql` client's name for each, the field of an Address that holds its path.
+_PATHS = {
+    "ssl-ca": "ca",
+    "ssl-capath": "ca_folder",
+    "ssl-cert": "cert",
+    "ssl-key": "key",
+    "ssl-crl": "crl",
+    "ssl-crlpath": "crl_folder",
+    "server-public-key-path": "server_key",
+}
+_LOGIN = (
+    *_PATHS,
+    "ssl-mode",
+    "ssl-cipher",
+    "tls-version",
+    "enable-cleartext-plugin",
+    "bind-address",
+    "connect-timeout",
+)
+_OPTIONS = (*_LOGIN, "socket", "option-file", "allow-global-changes", "charset")
 _ALIASES = {
     "sslmode": "ssl-mode",
     "unix-socket": "socket",
@@ -41,6 +63,15 @@ class Address:
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
+    ca_folder: str | None = None
+    crl: str | None = None
+    crl_folder: str | None = None
+    ciphers: str | None = None
+    tls_versions: tuple[str, ...] = _TLS_VERSIONS
+    server_key: str | None = None
+    cleartext: bool = False
+    bind_to: str | None = None
+    login_seconds: int = 5
     allow_global_changes: bool = False
 
     @property
@@ -62,7 +93,7 @@ def split_password(url: str) -> tuple[str, str | None]:
         rest, password = (rest[: option.start()] + rest[option.end() :]).rstrip("?&"), option[1]
     account, place = _split_account(rest)
     user, colon, written = account.partition(":")
-    return f"{scheme[0]}{user}{'@' * bool(account)}{place}", written if colon else password
+    return f"{scheme[0]}{user}{'@' if account else ''}{place}", written if colon else password
 
 
 def _split_account(rest: str) -> tuple[str, str]:
@@ -71,27 +102,6 @@ def _split_account(rest: str) -> tuple[str, str]:
     options = re.search(rf"\?(?:{names})=", rest, re.IGNORECASE)
     at = rest.rfind("@", 0, options.start() if options else len(rest))
     return rest[: max(at, 0)], rest[at + 1 :]
-
-
-def _read_option_file(path: Path, depth: int = 0) -> dict[str, str]:
-    """The [client] and [mysql] groups. PyMySQL's own reader fails on !includedir."""
-    values: dict[str, str] = {}
-    group = ""
-    escapes = {"b": "\b", "t": "\t", "n": "\n", "r": "\r", "s": " ", "\\": "\\", '"': '"', "'": "'"}
-    for line in map(str.strip, path.read_text("utf-8-sig", "surrogateescape").splitlines()):
-        if (include := re.fullmatch(r"!include(dir)?\s+(.+)", line)) and depth < 10:
-            for other in sorted(Path(include[2]).glob("*.cnf")) if include[1] else [Path(include[2])]:
-                values |= _read_option_file(other, depth + 1) if os.access(other, os.R_OK) else {}
-        elif header := re.match(r"\[(.*?)\]", line):
-            group = header[1].strip().lower()
-        elif group in ("client", "mysql") and (
-            pair := re.fullmatch(r"""([\w-]+)\s*=\s*(?:(["'])((?:\\.|.)*?)\2|([^#]*?))\s*(?:#.*)?""", line)
-        ):
-            value = pair[3] if pair[2] else pair[4]
-            values[pair[1].replace("_", "-")] = re.sub(
-                r"\\(.)", lambda escape: escapes.get(escape[1], escape[0]), value
-            )
-    return values
 
 
 def _options(query: str) -> dict[str, str]:
@@ -108,8 +118,9 @@ def _options(query: str) -> dict[str, str]:
 
 def _readable(name: str, given: str | None) -> str | None:
     path = Path(given).expanduser() if given else None
-    if path and not (path.is_file() and os.access(path, os.R_OK)):
-        raise BadInput(f"The {name} of the target is {path}, which is not a readable file. Check the path.")
+    kind, exists = ("folder", Path.is_dir) if name in ("ssl-capath", "ssl-crlpath") else ("file", Path.is_file)
+    if path and not (os.access(path, os.R_OK) and exists(path)):
+        raise BadInput(f"The {name} of the target is {path}, which is not a readable {kind}. Check the path.")
     return str(path) if path else None
 
 
@@ -128,6 +139,13 @@ def _password(url: str, written: str | None, stored: dict[str, str], file_was_na
     return stored.get("password", "").encode("utf-8", "surrogateescape")
 
 
+def _tls_versions(written: str | None) -> tuple[str, ...]:
+    named = (written or ",".join(_TLS_VERSIONS)).lower().replace(" ", "").split(",")
+    if not (versions := tuple(version for version in _TLS_VERSIONS if version.lower() in named)):
+        raise unknown("tls-version", written, _TLS_VERSIONS)
+    return versions
+
+
 def parse_url(target: str) -> Address:
     url, written = split_password(target)
     user, rest = _split_account(url.partition("://")[2])
@@ -137,22 +155,25 @@ def parse_url(target: str) -> Address:
         raise BadInput(f"The target URL's host or port cannot be read. {_FORM} An IPv6 address goes in brackets.")
     options = _options(query)
     option_file = Path(_readable("option-file", options.get("option-file")) or Path.home() / ".my.cnf")
-    stored = _read_option_file(option_file) if os.access(option_file, os.R_OK) else {}
+    stored = read_options(option_file, _LOGIN)
     # A file that gives the password also says how well it must be protected on the way.
-    options = {name: value for name, value in stored.items() if name.startswith("ssl-")} | options
+    options = {name: value for name, value in stored.items() if name in _LOGIN and value} | options
     if not (user := unquote(user) or stored.get("user", "")):
         raise BadInput(f"The target URL names no user. {_FORM}")
     host = unquote(place["ipv6"] or place["socket"] or place["host"])
     socket = host if host.startswith("/") else options.get("socket")
     if not host and not socket:
         raise BadInput(f"The target URL names no host. {_FORM} For a Unix socket, add ?socket=PATH.")
-    default_tls = "VERIFY_CA" if "ssl-ca" in options else "DISABLED" if socket else "PREFERRED"
+    if not socket and not place["port"] and stored.get("port", "3306") != "3306":
+        raise BadInput(f"{option_file} sets a port, and only the URL says which server to load. Give the port there.")
+    default_tls = "VERIFY_CA" if options.keys() & {"ssl-ca", "ssl-capath"} else "DISABLED" if socket else "PREFERRED"
     tls = options.get("ssl-mode", default_tls).upper().replace("-", "_")
     if tls not in TLS_MODES:
         raise unknown("ssl-mode", tls, TLS_MODES)
-    allow = options.get("allow-global-changes", "false").lower()
-    if allow not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise BadInput("The URL option allow-global-changes must be true or false.")
+    if not re.fullmatch(r"[0-9]{1,7}", seconds := options.get("connect-timeout", "0")):
+        raise BadInput("The option connect-timeout must be a whole number of seconds.")
+    asked_by_variable = os.environ.get("LIBMYSQL_ENABLE_CLEARTEXT_PLUGIN", "").startswith(("1", "Y", "y"))
+    paths: dict[str, Any] = {field: _readable(name, options.get(name)) for name, field in _PATHS.items()}
     return Address(
         user=user,
         password=_password(url, written, stored, "option-file" in options),
@@ -161,8 +182,11 @@ def parse_url(target: str) -> Address:
         socket=socket,
         schema=unquote(place["schema"] or "") or None,
         tls=tls,
-        ca=_readable("ssl-ca", options.get("ssl-ca")),
-        cert=_readable("ssl-cert", options.get("ssl-cert")),
-        key=_readable("ssl-key", options.get("ssl-key")),
-        allow_global_changes=allow in ("true", "yes", "on", "1"),
+        ciphers=options.get("ssl-cipher"),
+        tls_versions=_tls_versions(options.get("tls-version")),
+        cleartext=is_on(options, "enable-cleartext-plugin") or asked_by_variable,
+        bind_to=options.get("bind-address"),
+        login_seconds=int(seconds) or Address.login_seconds,
+        allow_global_changes=is_on(options, "allow-global-changes"),
+        **paths,
     )

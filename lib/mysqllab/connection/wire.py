@@ -5,6 +5,7 @@ import ssl
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,9 @@ from pymysql.constants import CLIENT, COMMAND, FIELD_TYPE
 from pymysql.converters import conversions, escape_float, escape_int
 
 from mysqllab.connection.address import Address
-from mysqllab.connection.faults import login_failed
+from mysqllab.connection.faults import LoginRefused, login_failed
 from mysqllab.errors import BadInput, Unavailable
 
-LOGIN_SECONDS = 5.0
 _EXPLAIN_NOTE = 1003  # every EXPLAIN leaves the rewritten query as a note
 _CONVERSIONS = conversions | {np.int64: escape_int, np.float64: lambda value, _=None: escape_float(float(value))}
 
@@ -27,17 +27,27 @@ def tls_context(address: Address) -> ssl.SSLContext | None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = address.tls == "VERIFY_IDENTITY"
+    versions = [ssl.TLSVersion[version.replace(".", "_")] for version in address.tls_versions]
+    context.minimum_version, context.maximum_version = min(versions), max(versions)
     try:
         if not address.tls.startswith("VERIFY"):
             context.verify_mode = ssl.CERT_NONE
-        elif address.ca:
-            context.load_verify_locations(address.ca)
+        elif address.ca or address.ca_folder:
+            context.load_verify_locations(address.ca, address.ca_folder)
         else:
             context.load_default_certs()
-        if address.cert:
-            context.load_cert_chain(address.cert, address.key)
+        if address.crl or address.crl_folder:
+            context.load_verify_locations(address.crl, address.crl_folder)
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_CHAIN
+        if cert := address.cert or address.key:
+            context.load_cert_chain(cert, address.key, password="")  # or OpenSSL would wait for one to be typed
+        if address.ciphers:
+            context.set_ciphers(address.ciphers)
     except ssl.SSLError as error:
-        raise BadInput(f"A TLS file in the URL cannot be read ({error}). Give it in PEM form.") from None
+        raise BadInput(
+            f"A TLS option of the target cannot be used ({error}). Give files in PEM form, a key with no passphrase, "
+            "and OpenSSL's names in ssl-cipher."
+        ) from None
     return context
 
 
@@ -52,6 +62,7 @@ class Wire(pymysql.Connection):
     on_create: Callable[[str], None] | None = None
 
     def __init__(self, address: Address) -> None:
+        self._address = address
         self.warnings: dict[int, str] = {}
         self._inspected: set[tuple[str, int]] = set()
         super().__init__(
@@ -67,8 +78,10 @@ class Wire(pymysql.Connection):
             client_flag=CLIENT.LOCAL_FILES,
             ssl=tls_context(address),
             ssl_disabled=address.tls == "DISABLED",
-            connect_timeout=LOGIN_SECONDS,
-            read_timeout=LOGIN_SECONDS,
+            server_public_key=Path(address.server_key).read_bytes() if address.server_key else None,
+            bind_address=address.bind_to,
+            connect_timeout=address.login_seconds,
+            read_timeout=address.login_seconds,
             program_name="mysqllab",
             defer_connect=True,
         )
@@ -77,14 +90,25 @@ class Wire(pymysql.Connection):
             self.client_flag &= ~CLIENT.SSL
         try:
             self.connect()
+            super().query("SELECT CONNECTION_ID() LIMIT 1")  # a proxy greets with an id of its own
+            self.server_thread_id = self._result.rows[0]
         except (pymysql.Error, struct.error, IndexError, UnicodeError) as error:
             cause = error if isinstance(error, pymysql.Error) else pymysql.Error("not a MySQL greeting")
-            raise login_failed(cause, address, LOGIN_SECONDS) from None
+            raise login_failed(cause, address, address.login_seconds) from None
         # A statement may take hours, so it is TCP that notices a server gone silent, in about ten seconds.
         self._read_timeout = None
         for option, value in (("TCP_KEEPIDLE", 4), ("TCP_KEEPALIVE", 4), ("TCP_KEEPINTVL", 2), ("TCP_KEEPCNT", 3)):
             with suppress(AttributeError, OSError):
                 self._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+    def _process_auth(self, plugin_name: bytes, *arguments: Any) -> Any:
+        if plugin_name in (b"mysql_clear_password", b"dialog") and not self._address.cleartext:
+            raise LoginRefused(
+                f"The server at {self._address.place} asks for the password as clear text ({plugin_name.decode()}), "
+                "so it was not sent. To allow that, add enable-cleartext-plugin=true to the URL, with an ssl-mode "
+                "that verifies the server."
+            )
+        return super()._process_auth(plugin_name, *arguments)
 
     @property
     def socket(self) -> Any:
@@ -110,6 +134,17 @@ class Wire(pymysql.Connection):
         except (pymysql.Error, KeyboardInterrupt) as error:
             raise self.on_failure(error) from None
         return affected
+
+    def _read_query_result(self, unbuffered: bool = False) -> int:
+        try:
+            return int(super()._read_query_result(unbuffered))
+        except RuntimeError:  # PyMySQL's refusal of a request for a file, which the server is still waiting for
+            self.write_packet(b"")
+            self._read_packet()
+            raise BadInput(
+                "LOAD DATA LOCAL is never given a file by its name, since a server could ask for any. "
+                "In a function, use db.load_data(sql, Path(file).read_bytes())."
+            ) from None
 
     def next_result(self, unbuffered: bool = False) -> int:
         try:
@@ -148,9 +183,13 @@ class Wire(pymysql.Connection):
 
     def load_data(self, sql: str, data: bytes) -> int:
         """Run LOAD DATA LOCAL, and send `data` whatever file the server asks for."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise BadInput(f"load_data takes the file's contents as bytes, not a {type(data).__name__}.")
         try:
             self._execute_command(COMMAND.COM_QUERY, sql)
-            if not self._read_packet().is_load_local_packet():
+            if not (reply := self._read_packet()).is_load_local_packet():
+                if not reply.is_ok_packet():
+                    self.cut()  # its rows would be taken for the next statement's
                 raise BadInput("load_data runs LOAD DATA LOCAL INFILE only. Use execute for other statements.")
             step = min(2**17, self.max_statement)
             for start in range(0, len(data), step):
@@ -186,15 +225,19 @@ class Wire(pymysql.Connection):
             if kinds != bound:
                 if len(kinds) != count or not set(kinds) <= codes.keys():
                     raise BadInput(f"This prepared statement takes {count} values, each an int, str or bytes.")
-                bound[:], types = kinds, b"\1" + b"".join(bytes([codes[kind], 0]) for kind in kinds)
+                types = b"\1" + b"".join(bytes([codes[kind], 0]) for kind in kinds)
             for value in values:
-                if type(value) is int:
-                    parts.append(pack_integer(value))
-                else:
+                if type(value) is not int:
                     data = value.encode() if type(value) is str else value
                     parts.append((len(data).to_bytes() if len(data) < 251 else pack_length(254, len(data))) + data)
+                    continue
+                try:
+                    parts.append(pack_integer(value))
+                except struct.error:  # past 63 bits; the server reads its digits exactly
+                    return execute([str(other) if other is value else other for other in values])
             payload = b"".join([head, types, *parts])
             self.check_size(len(payload))
+            bound[:] = kinds
             try:
                 self._execute_command(COMMAND.COM_STMT_EXECUTE, payload)
                 return self._finish(sql, self._read_packet())
