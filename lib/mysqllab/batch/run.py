@@ -106,7 +106,7 @@ class Runner:
         except KeyboardInterrupt:
             entry["status"] = "interrupted"
         if entry["status"] != "done":  # its kernel may have gone without closing the lab
-            for line in clean([job.value("target", "local"), *job.footprint.others], remembered=False):
+            for line in clean([job.value("target", "local"), *job.footprint.others]):
                 tell(line)
         provenance, outcomes = read_results(self._folder, name)
         own = self._findings[name] = findings_of(name, outcomes)

@@ -52,10 +52,12 @@ class Scratch:
                 f"new_value VARCHAR(255), PRIMARY KEY (kind, name)) COLLATE=utf8mb4_bin COMMENT='{MARK}'"
             )
         except Unavailable as error:
-            raise BadInput(
-                f"The account cannot make a scratch schema or tables in it: {error}. Grant ALL on `mysqllab\\_%`.*, "
-                "or name an empty schema in the URL, on which it has all privileges."
-            ) from None
+            advice = "name an empty schema in the URL, after CREATE DATABASE lab and GRANT ALL ON lab.* TO the account"
+            if self._logins.defaults.get("partial_revokes") == "ON":
+                advice = f"With partial_revokes on, a wildcard grants nothing, so {advice}"
+            else:
+                advice = f"GRANT ALL ON `mysqllab\\_%`.* TO the account, or {advice}"
+            raise BadInput(f"The account cannot make a scratch schema or tables in it: {error}. {advice}.") from None
         self.record("borrowed" if self.borrowed else "made", self.name, self._node)
 
     @property

@@ -53,12 +53,12 @@ def server_for(
     return server
 
 
-def clean(targets: list[str], remembered: bool = True) -> list[str]:
-    """Remove what killed runs left: on this machine, on the remote servers they used, and on the given ones."""
+def clean(targets: list[str]) -> list[str]:
+    """Remove what killed runs left on these targets. With none: on this machine, and on the servers that it used."""
     if not all(is_url(target) or target.partition(":")[0] in ("local", "container") for target in targets):
         raise BadInput(f"The target is not one of {_KINDS}.")
-    done = sweep()
-    used = [made["remote"] for _, made in abandoned() if remembered and "remote" in made]
+    done = [] if targets and all(map(is_url, targets)) else sweep()
+    used = [made["remote"] for _, made in abandoned() if not targets and "remote" in made]
     for url in dict.fromkeys([*filter(is_url, targets), *used]):
         server = None
         try:
