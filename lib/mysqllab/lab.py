@@ -259,7 +259,9 @@ class Lab:
             with server.turn(), server.connect() as db, Progress(f"filling {name}", len(rows)) as progress:
                 server.scratch.drop(server.scratch.objects() & {("TABLE", name)})
                 db.execute(create)
-                bulk.load(server.logins, server.spare_connections(), name, rows, progress.advance, not server.owned)
+                bulk.load(
+                    server.logins, server.spare_connections(), name, rows, progress.advance, not server.owned, anew=True
+                )
                 for statement in [*([then] if isinstance(then, str) else then), f"ANALYZE LOCAL TABLE {quoted(name)}"]:
                     db.execute(statement)
                 upkeep.flush(server, [name])

@@ -1,162 +1,233 @@
-"""Loading many rows exactly and fast: LOAD DATA on several connections, or multi-row INSERT where that is off."""
+"""Loading many rows, all or none: LOAD DATA on several connections, or multi-row INSERT where that is off."""
 
 import os
+import re
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
-from mysqllab.data.encode import as_tsv, as_values, from_frame
-from mysqllab.data.rows import Rows
+from mysqllab.data.encode import as_tsv, as_values
+from mysqllab.data.field import Field, from_series
+from mysqllab.data.rows import Rows, rows_in_a_chunk
 from mysqllab.errors import BadInput, Rejected, Unavailable, unknown
 
 _MOST_CONNECTIONS = 4
-_WHOLE_NUMBERS = ("tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year")
+_WAITED_FOR_A_LOCK, _NOT_ROLLED_BACK = (1205, 1213), 1196
+_CAN_BE_PUT_BACK = ("MyISAM", "MEMORY", "CSV", "Aria")  # others cannot be emptied, or keep their rows elsewhere
+_EXACT = (
+    "SET sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_AUTO_VALUE_ON_ZERO', "
+    "time_zone = '+00:00', unique_checks = 1, sql_notes = 1"
+)
+_TABLE = """
+    SELECT t.engine, e.transactions = 'YES' AND e.savepoints = 'YES',
+        (SELECT COUNT(*) FROM information_schema.triggers
+         WHERE trigger_schema = DATABASE() AND event_object_table = %s AND event_manipulation = 'INSERT'),
+        (SELECT COUNT(*) FROM information_schema.referential_constraints
+         WHERE constraint_schema = DATABASE() AND table_name = %s AND referenced_table_name = table_name)
+    FROM information_schema.tables t JOIN information_schema.engines e USING (engine)
+    WHERE t.table_schema = DATABASE() AND t.table_name = %s"""
+_FIELDS = """
+    SELECT column_name, data_type, column_type, character_set_name, collation_name, character_maximum_length,
+        numeric_precision, numeric_scale, datetime_precision, is_nullable = 'YES', column_default, extra
+    FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s"""
 
 
-@dataclass(frozen=True)
-class _Column:
-    name: str
-    kind: str
-    charset: str | None
-    fraction_digits: int | None
-    extra: str
+class _Table:
+    """Where rows go, and how one chunk is written there."""
 
-    def conversion(self, variable: str) -> str | None:
-        """The file is read as bytes, which is fastest and right for UTF-8 and binary columns. Others need this."""
-        if self.kind == "bit":
-            return f"CAST({variable} AS UNSIGNED)"
-        if self.kind == "json" or self.charset not in (None, "utf8mb4"):
-            return f"CONVERT({variable} USING utf8mb4)"
-        return None
+    def __init__(self, db: Session, name: str, filled: list[str]) -> None:
+        if not (found := db.rows(_TABLE, [name] * 3)):
+            raise BadInput(f"There is no table {name!r} in the scratch schema. Create it first.")
+        self.name, (self.engine, self.transactional, self.triggers, refers_to_itself) = quoted(name), found[0]
+        fields = {row[0].lower(): Field(*row) for row in db.rows(_FIELDS, [name])}
+        self._stored = ", ".join(quoted(field.name) for field in fields.values() if not field.is_generated)
+        self.fields = []
+        for column in filled:
+            if not (field := fields.pop(column.lower(), None)):
+                raise unknown(f"column of {name}", column, (field.name for field in fields.values()))
+            if field.is_generated:
+                raise BadInput(f"The server computes the column {field.name}. Leave it out of the data.")
+            self.fields.append(field)
+        numbers_rows = any("auto_increment" in field.extra for field in fields.values())
+        self.order_matters = numbers_rows or refers_to_itself or self.triggers or not self.transactional
+        # LOAD DATA would put a zero in a column that needs a value and is left out, with no warning.
+        lacking = any(not f.nullable and f.default is None and "auto_inc" not in f.extra for f in fields.values())
+        self._local_infile = self.transactional and not lacking and db.value("SELECT @@local_infile")
+        self._rows_before = 0 if self.transactional else self._count(db)
 
-    def refuse_rounding(self, values: pa.ChunkedArray) -> None:
-        """The server rounds these without so much as a warning."""
-        kind = values.type
-        if self.kind in _WHOLE_NUMBERS and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
-            changed = (
-                pc.not_equal(pc.trunc(values), values)
-                if pa.types.is_floating(kind)
-                else pc.not_equal(pc.round(values), values)
-            )
-        elif self.fraction_digits is not None and pa.types.is_temporal(kind) and not pa.types.is_date(kind):
-            micros, step = values.cast(pa.int64()), 10 ** (6 - self.fraction_digits)
-            changed = pc.not_equal(pc.multiply(pc.divide(micros, step), step), micros)
-        else:
-            return
-        if pc.any(changed).as_py():
-            example = values.filter(changed)[0]
-            raise Rejected(f"The column {self.name} would round {example}. Round the data, or widen the column.")
+    def _count(self, db: Session) -> int:
+        return int(db.value(f"SELECT COUNT(*) FROM {self.name}"))
 
+    def _send(self, db: Session, chunk: pa.Table) -> int:
+        names = [quoted(field.name) for field in self.fields]
+        if not self._local_infile:
+            return db.execute(f"INSERT INTO {self.name} ({', '.join(names)}) VALUES {as_values(chunk)}")
+        # The file is read as bytes, which is fastest, and right for all but JSON and other character sets.
+        assignments = []
+        for number, field in enumerate(self.fields):
+            if field.kind == "json" or field.charset not in (None, "binary", "utf8mb4"):
+                assignments.append(f"{names[number]} = CONVERT(@v{number} USING utf8mb4)")
+                names[number] = f"@v{number}"
+        load = f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {self.name} CHARACTER SET binary ({', '.join(names)})"
+        return db.load_data(f"{load} SET {', '.join(assignments)}" if assignments else load, as_tsv(chunk))
 
-def _describe(db: Session, table: str) -> dict[str, _Column]:
-    rows = db.rows(
-        "SELECT column_name, data_type, character_set_name, datetime_precision, extra "
-        "FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s",
-        [table],
-    )
-    if not rows:
-        raise BadInput(f"There is no table {table!r} in the scratch schema. Create it first.")
-    return {row[0].lower(): _Column(*row) for row in rows}
-
-
-def _order_matters(db: Session, table: str, omitted: list[_Column]) -> bool:
-    refers_to_itself = db.value(
-        "SELECT COUNT(*) FROM information_schema.referential_constraints "
-        "WHERE constraint_schema = DATABASE() AND table_name = %s AND referenced_table_name = table_name",
-        [table],
-    )
-    return bool(refers_to_itself) or any("auto_increment" in column.extra for column in omitted)
-
-
-class _Writer:
-    def __init__(self, table: str, columns: list[_Column], local_infile: bool) -> None:
-        self._local_infile = local_infile
-        self._insert = f"INSERT INTO {quoted(table)} ({', '.join(quoted(c.name) for c in columns)}) VALUES "
-        fields, assignments = [], []
-        for number, column in enumerate(columns):
-            conversion = column.conversion(f"@v{number}")
-            fields.append(f"@v{number}" if conversion else quoted(column.name))
-            assignments += [f"{quoted(column.name)} = {conversion}"] if conversion else []
-        self._load = (
-            f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {quoted(table)} CHARACTER SET binary ({', '.join(fields)})"
-        )
-        self._load += f" SET {', '.join(assignments)}" if assignments else ""
-
-    def write(self, db: Session, chunk: pa.Table) -> None:
-        """Store the whole chunk or none of it."""
-        db.execute("BEGIN")
-        stored = db.load_data(self._load, as_tsv(chunk)) if self._local_infile else self._insert_all(db, chunk)
-        # LOAD DATA LOCAL turns bad values and duplicate keys into warnings, even in strict mode.
-        warnings = db.wire.take_warnings()
-        if warnings or stored != len(chunk):
-            db.execute("ROLLBACK")
-            said = "; ".join(warnings.values()) or f"it stored {stored:,} of {len(chunk):,} rows"
-            raise Rejected(f"The server skipped or changed data: {said}", next(iter(warnings), 0))
-        db.execute("COMMIT")
-
-    def _insert_all(self, db: Session, chunk: pa.Table) -> int:
+    def write(self, db: Session, chunk: pa.Table, first_row: int) -> None:
+        """A chunk that fails is tried in halves, which gets it under the packet limit or finds the row at fault."""
+        db.execute("SAVEPOINT chunk")
+        db.wire.take_warnings()
         try:
-            return db.execute(self._insert + as_values(chunk))
-        except Unavailable:
+            stored = self._send(db, chunk)
+            # LOAD DATA LOCAL turns bad values and duplicate keys into warnings, even in strict mode.
+            for code, message in db.wire.take_warnings().items():
+                raise Rejected(f"MySQL warning {code}: {message}", code)
+            if stored != len(chunk):
+                raise Rejected("the server skipped it")
+            return
+        except Unavailable as error:
             if len(chunk) == 1:
+                raise Unavailable(f"Row {first_row:,} cannot be stored: {error}") from None
+        except Rejected as error:
+            if error.code in _WAITED_FOR_A_LOCK:
                 raise
-        half = len(chunk) // 2  # too large for one packet
-        return self._insert_all(db, chunk.slice(0, half)) + self._insert_all(db, chunk.slice(half))
+            if len(chunk) == 1 or not self.transactional:
+                said, _, at = re.split(r"( at row )(?=\d+$)|$", str(error), maxsplit=1)
+                row = first_row if self.transactional else self._row_at_fault(db, first_row, len(chunk), at)
+                raise Rejected(f"Row {row:,} cannot be stored: {said}", error.code) from None
+        db.execute("ROLLBACK TO chunk")
+        half = len(chunk) // 2
+        self.write(db, chunk.slice(0, half), first_row)
+        self.write(db, chunk.slice(half), first_row + half)
+
+    def _row_at_fault(self, db: Session, first_row: int, size: int, named: str) -> int:
+        """With no transaction, the rows before one that fails stay. A warning stops nothing, but names its row."""
+        row = self._count(db) - self._rows_before + 1
+        return row if row < first_row + size else first_row + int(named or size) - 1
+
+    @contextmanager
+    def dropped_on_failure(self, db: Session) -> Iterator[None]:
+        try:
+            yield
+        except (Rejected, Unavailable):
+            db.execute("SET foreign_key_checks = 0")
+            db.execute(f"DROP TABLE {self.name}")
+            raise
+
+    @contextmanager
+    def put_back_on_failure(self, db: Session) -> Iterator[None]:
+        """Stands in for the transaction that the table's engine lacks."""
+        if self.engine not in _CAN_BE_PUT_BACK or (self._rows_before and self.triggers):
+            why = ", and has rows and triggers" if self.engine in _CAN_BE_PUT_BACK else ""
+            raise BadInput(
+                f"{self.name} uses the engine {self.engine}{why}, so a load that failed could not be undone. "
+                "Make it an InnoDB table, or fill it with lab.fixture."
+            )
+        if self._rows_before:
+            db.execute(f"CREATE TEMPORARY TABLE _mysqllab_before LIKE {self.name}")
+            db.execute(f"INSERT INTO _mysqllab_before ({self._stored}) SELECT {self._stored} FROM {self.name}")
+        try:
+            yield
+        except BaseException:
+            db.execute(f"TRUNCATE TABLE {self.name}")
+            if self._rows_before:
+                db.execute(f"INSERT INTO {self.name} ({self._stored}) SELECT {self._stored} FROM _mysqllab_before")
+            raise
+
+
+def _chunk_rows(data: pd.DataFrame | Rows) -> int:
+    if isinstance(data, Rows):
+        return data.chunk_rows
+    return rows_in_a_chunk(int(data.memory_usage(index=False, deep=True).sum()) // max(len(data), 1))
+
+
+def _fill(
+    team: Session, table: _Table, data: pd.DataFrame | Rows, starts: range, advance: Callable[[int], None], anew: bool
+) -> None:
+    """Each connection takes one stretch of the rows, so that they do not fight over the same pages."""
+    failures: list[Rejected | Unavailable] = []
+
+    def stretch(db: Session, part: int) -> None:
+        ask = lru_cache(2**16)(lambda expression, value: db.value(f"SELECT {expression}", [value]))
+        for start in starts[part * len(starts) // team.connections : (part + 1) * len(starts) // team.connections]:
+            if failures:
+                return
+            stop = min(start + starts.step, len(data))
+            if isinstance(data, Rows):
+                columns = data.slice(start, stop).columns
+            else:
+                columns = [from_series(series) for _, series in data.iloc[start:stop].items()]
+            try:
+                fitted = {f.name: f.fit(own, start + 1, ask) for f, own in zip(table.fields, columns, strict=True)}
+                table.write(db, pa.table(fitted), start + 1)
+            except (Rejected, Unavailable) as error:
+                failures.append(error)
+                db.execute("ROLLBACK")  # at once, since another may be waiting for its locks
+                return
+            if anew:
+                db.execute("COMMIT")
+            advance(stop - start)
+
+    team.parallel(stretch, range(team.connections))
+    # On threads, so that an interrupt cannot come between one connection's commit and the next.
+    with ThreadPoolExecutor(team.connections) as pool:
+        list(pool.map(lambda db: db.execute("ROLLBACK" if failures else "COMMIT"), team.team))
+    if failures:
+        outcome = "Nothing was loaded"
+        if table.triggers and table.transactional and _NOT_ROLLED_BACK in team.wire.take_warnings():
+            outcome += ", but what its triggers wrote to a table without transactions stays"
+        failures[0].args = (
+            f"{str(failures[0]).rstrip('.')}. {outcome}. Correct the data or the table, and load again.",
+        )
+        raise failures[0]
 
 
 def load(
     logins: Logins,
     spare_connections: int,
-    table: str,
+    name: str,
     data: pd.DataFrame | Rows,
     advance: Callable[[int], None],
     replicate: bool = True,
+    anew: bool = False,
 ) -> float:
-    """Append `data` to a table, and return rows a second."""
+    """Append `data` to a table, and return rows a second.
+
+    A table that was made `anew` can be dropped if that fails, so it needs no transaction as large as the data.
+    """
     started = time.perf_counter()
-    if isinstance(data, Rows):
-        whole, names, read, chunk_rows = None, list(data.columns), data.slice, data.chunk_rows
-    elif isinstance(data, pd.DataFrame) and len(data.columns) and data.columns.is_unique:
-        whole = from_frame(data)
-        names, read = whole.column_names, lambda start, stop: whole[start:stop]
-        chunk_rows = max(1, min(50_000, 4_000_000 * len(data) // max(whole.nbytes, 1)))
-    else:
+    filled = [str(column) for column in data.columns] if isinstance(data, pd.DataFrame | Rows) else []
+    if not filled or len({column.lower() for column in filled}) < len(filled):
         raise BadInput("The data must be Rows, or a DataFrame with one column for each table column that it fills.")
+    starts = range(0, len(data), _chunk_rows(data))
+
+    def attempt(connections: int, advance: Callable[[int], None]) -> None:
+        with logins.connect(connections) as team:
+            for db in team.team:
+                db.execute(f"{_EXACT}, autocommit = 0" + ("" if replicate else ", sql_log_bin = 0"))
+                if connections > 1 and not anew:
+                    db.execute("SET innodb_lock_wait_timeout = 1")
+            _fill(team, table, data, starts, advance, anew)
+
     with logins.connect() as db:
-        described = _describe(db, table)
-        for name in names:
-            if name.lower() not in described:
-                raise unknown(f"column of {table}", name, (column.name for column in described.values()))
-        columns = [described.pop(name.lower()) for name in names]
-        for column, values in zip(columns, whole.columns if whole else (), strict=False):
-            column.refuse_rounding(values)
-        writer = _Writer(table, columns, bool(db.value("SELECT @@local_infile")))
-        starts = range(0, len(data), chunk_rows)
-        connections = min(len(starts), _MOST_CONNECTIONS, os.cpu_count() or 1)
-        if connections > 1:
-            connections = 1 if _order_matters(db, table, [*described.values()]) else min(connections, spare_connections)
-    connections, stored = max(connections, 1), []
-
-    def fill(db: Session, part: int) -> None:
-        if not replicate:
-            db.execute("SET sql_log_bin = 0")
-        # Each connection takes one stretch of the rows, so that they do not fight over the same pages.
-        for start in starts[part * len(starts) // connections : (part + 1) * len(starts) // connections]:
-            chunk = read(start, min(start + chunk_rows, len(data)))
-            writer.write(db, chunk)
-            stored.append(len(chunk))
-            advance(len(chunk))
-
-    with logins.connect(connections) as db:
-        try:
-            db.parallel(fill, range(connections))
-        except Rejected as error:
-            kept = f"{sum(stored):,} of the {len(data):,} rows are in {table}"
-            raise Rejected(f"{error}. {kept}. Correct the data or the table, and load again.", error.code) from None
+        db.execute(f"{_EXACT}, autocommit = 1")
+        table = _Table(db, name, filled)
+        most = (
+            1
+            if table.order_matters
+            else min(len(starts), _MOST_CONNECTIONS, os.cpu_count() or 1, spare_connections - 1)
+        )
+        undo = table.dropped_on_failure if anew else nullcontext if table.transactional else table.put_back_on_failure
+        with undo(db):
+            try:
+                attempt(max(most, 1), advance)
+            except Rejected as error:
+                if anew or most < 2 or error.code not in _WAITED_FOR_A_LOCK:
+                    raise
+                attempt(1, lambda _: None)  # two stretches met at a key, and neither commits before the other ends
     return len(data) / (time.perf_counter() - started)

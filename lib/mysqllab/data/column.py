@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +16,27 @@ from mysqllab.errors import BadInput, unknown
 
 __all__ = ["binary", "integers", "numbered", "pattern", "serial", "text"]
 _HEX = b"0123456789abcdef"
+MOST_BYTES = 100_000_000  # in a value, and in a row
+_LOWEST, _HIGHEST_SIGNED, _HIGHEST = -(2**63), 2**63 - 1, 2**64 - 1
+_HIGHEST_START = 18 * 10**18  # leaves a serial more room than any run can use
 
 
 @dataclass(frozen=True)
 class Column:
     width: int  # bytes in a value, at most; sets the size of a chunk
     make: Callable[[Generator, NDArray[np.int64]], pa.Array]  # from the chunk's generator and row numbers, 0 up
+
+
+def whole_number(what: str, given: Any, least: int, most: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, Real) or not least <= given <= most or given % 1:  # type: ignore[operator]
+        raise BadInput(f"{what} must be a whole number from {least:,} to {most:,}, not {given!r:.40}.")
+    return int(given)  # type: ignore[call-overload]
+
+
+def _encoded(what: str, given: Any) -> bytes:
+    if not isinstance(given, str):
+        raise BadInput(f"{what} must be text in quotes, not {given!r:.40}.")
+    return given.encode()
 
 
 def _strings(data: NDArray[np.uint8], lengths: NDArray[np.int64], kind: pa.DataType) -> pa.Array:
@@ -35,25 +52,30 @@ def _pick(rng: Generator, alphabet: bytes, count: int) -> NDArray[np.uint8]:
 
 
 def _serial(start: int, repeat: int, _: Generator, rows: NDArray[np.int64]) -> pa.Array:
-    return pa.array(rows // repeat + start)
+    return pa.array((rows // repeat).astype(np.uint64 if start > 2**62 else np.int64) + start)
 
 
 def serial(start: int = 1, repeat: int = 1) -> Column:
     """Integers that count up from `start`, each `repeat` times."""
-    return Column(8, partial(_serial, start, repeat))
+    start = whole_number("The start of serial", start, _LOWEST, _HIGHEST_START)
+    return Column(8, partial(_serial, start, whole_number("The repeat of serial", repeat, 1, _HIGHEST_SIGNED)))
 
 
 def _integers(low: int, high: int, skewed: bool, rng: Generator, rows: NDArray[np.int64]) -> pa.Array:
-    values = rng.integers(low, high, len(rows), endpoint=True)
+    kind = np.uint64 if high > _HIGHEST_SIGNED else np.int64
+    values = rng.integers(low, high, len(rows), kind, endpoint=True)
     if skewed:
         hot = max((high - low + 1) // 100, 1)
         first = (low + high + 1 - hot) // 2
-        values = np.where(rng.random(len(rows)) < 0.75, rng.integers(first, first + hot, len(rows)), values)
+        values = np.where(rng.random(len(rows)) < 0.75, rng.integers(first, first + hot, len(rows), kind), values)
     return pa.array(values)
 
 
 def integers(low: int, high: int, distribution: str = "uniform") -> Column:
     """Random integers from `low` to `high`, both included. If "skewed", 75% of draws go to the middle 1%."""
+    low, high = (whole_number("A bound of integers", bound, _LOWEST, _HIGHEST) for bound in (low, high))
+    if low < 0 and high > _HIGHEST_SIGNED:
+        raise BadInput(f"integers({low}, {high}) fits neither BIGINT nor BIGINT UNSIGNED. Narrow the range.")
     if low > high:
         raise BadInput(f"integers({low}, {high}) is an empty range. Give the lower bound first.")
     if distribution not in ("uniform", "skewed"):
@@ -67,6 +89,8 @@ def _numbered(prefix: str, digits: int, _: Generator, rows: NDArray[np.int64]) -
 
 def numbered(prefix: str, digits: int) -> Column:
     """Sorted, unique text: the prefix, then the row's number from 1, padded with zeros."""
+    room = MOST_BYTES - len(_encoded("The prefix of numbered", prefix))
+    digits = whole_number("The digits of numbered", digits, 0, room)
     return Column(len(prefix) + digits, partial(_numbered, prefix, digits))
 
 
@@ -77,7 +101,8 @@ def _text(shortest: int, longest: int, rng: Generator, rows: NDArray[np.int64]) 
 
 def text(shortest: int, longest: int | None = None) -> Column:
     """Random lower-case letters, of one length or of a uniform random length."""
-    longest = shortest if longest is None else longest
+    shortest = whole_number("The length of text", shortest, 0, MOST_BYTES)
+    longest = shortest if longest is None else whole_number("The longest text", longest, shortest, MOST_BYTES)
     return Column(longest, partial(_text, shortest, longest))
 
 
@@ -93,7 +118,9 @@ def _pattern(template: bytes, rng: Generator, rows: NDArray[np.int64]) -> pa.Arr
 
 def pattern(template: str) -> Column:
     """The template with a random digit for each `#` and a random hexadecimal digit for each `x`."""
-    return Column(len(template), partial(_pattern, template.encode()))
+    encoded = _encoded("The template of pattern", template)
+    whole_number("The length of a pattern", len(encoded), 1, MOST_BYTES)
+    return Column(len(template), partial(_pattern, encoded))
 
 
 def _binary(size: int, rng: Generator, rows: NDArray[np.int64]) -> pa.Array:
@@ -102,4 +129,5 @@ def _binary(size: int, rng: Generator, rows: NDArray[np.int64]) -> pa.Array:
 
 def binary(size: int) -> Column:
     """Random, and so incompressible, bytes."""
+    size = whole_number("The size of binary", size, 0, MOST_BYTES)
     return Column(size, partial(_binary, size))

@@ -1,52 +1,16 @@
 """Arrow tables as MySQL reads them, encoded a column at a time."""
 
 import zlib
-from datetime import timedelta
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-
-from mysqllab.errors import BadInput
 
 _BYTES = pa.large_binary()
 # The backslash comes first, or the other escapes would be escaped again.
 _TSV_ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n"}
 _SQL_ESCAPES = {b"\\": b"\\\\", b"'": b"\\'", b"\0": b"\\0"}
-
-
-def from_frame(frame: pd.DataFrame) -> pa.Table:
-    """NaN, NaT and None all become NULL, since MySQL has no other way to store them."""
-    columns = {}
-    for name, values in frame.items():
-        try:
-            array = pa.array(values, from_pandas=True)
-            if pa.types.is_dictionary(array.type):
-                array = array.cast(array.type.value_type)
-            if pa.types.is_floating(array.type):
-                array = array.cast(pa.float64())
-                array = pc.if_else(pc.is_nan(array), None, array)
-            elif pa.types.is_timestamp(array.type):
-                array = array.cast(pa.timestamp("us"))  # drops a time zone, leaving UTC, as in every session
-            elif pa.types.is_time(array.type):
-                array = array.cast(pa.time64("us"))
-            elif pa.types.is_duration(array.type):
-                array = array.cast(pa.duration("us"))
-            _as_bytes(array[:1])
-        except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            raise BadInput(
-                f"Column {name!r} cannot be stored as it is ({error}). Give it one plain type: "
-                "numbers, text, bytes, or dates and times of at most microsecond precision."
-            ) from None
-        columns[str(name)] = array
-    return pa.table(columns)
-
-
-def _clock_time(span: timedelta) -> str:
-    minutes, micros = divmod(abs(span) // timedelta(microseconds=1), 60_000_000)
-    return f"{'-' * (span < timedelta())}{minutes // 60}:{minutes % 60:02}:{micros / 1e6:09.6f}"
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -62,8 +26,6 @@ def _as_bytes(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.int8())
-    elif pa.types.is_duration(column.type):
-        column = pa.array([None if span is None else _clock_time(span) for span in column.to_pylist()], pa.string())
     return (column if _is_binary(column.type) else column.cast(pa.large_string())).cast(_BYTES)
 
 

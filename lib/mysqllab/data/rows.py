@@ -7,24 +7,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mysqllab.data.column import Column
+from mysqllab.data.column import MOST_BYTES, Column, whole_number
 from mysqllab.data.encode import checksum
 from mysqllab.errors import BadInput
 
 _CHUNK_ROWS, _CHUNK_BYTES = 50_000, 4_000_000
+_MOST_ROWS = 10**15
+
+
+def rows_in_a_chunk(width: int) -> int:
+    return max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // max(width, 1)))
 
 
 class Rows:
     """`count` rows with the given columns. The same seed gives the same rows, however they are read."""
 
     def __init__(self, count: int, columns: Mapping[str, Column], seed: int = 1) -> None:
-        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-            raise BadInput(f"The number of rows must be a whole number of at least 1, not {count!r}.")
-        if not columns or not all(isinstance(column, Column) for column in columns.values()):
+        kinds = columns.items() if isinstance(columns, Mapping) else ()
+        if not kinds or not all(isinstance(name, str) and isinstance(kind, Column) for name, kind in kinds):
             raise BadInput("Rows needs a name and a kind for each column, such as {'id': column.serial()}.")
-        self._count, self.columns, self._seed = int(count), dict(columns), seed
+        self._count, self.columns = whole_number("The number of rows", count, 1, _MOST_ROWS), dict(columns)
+        self._seed = whole_number("The seed", seed, 0, 2**128)
         width = sum(column.width for column in columns.values())
-        self.chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // max(width, 1)))
+        self.chunk_rows = rows_in_a_chunk(whole_number("The bytes in a row", width, 0, MOST_BYTES))
         self._checksums: dict[int, int] = {}
 
     def __len__(self) -> int:
@@ -34,7 +39,7 @@ class Rows:
         return f"Rows({self._count:,}: {', '.join(self.columns)})"
 
     def head(self, count: int = 5) -> pd.DataFrame:
-        return self.slice(0, min(count, self._count)).to_pandas()
+        return self.slice(0, min(whole_number("The number of rows", count, 0, _MOST_ROWS), self._count)).to_pandas()
 
     def first(self, count: int) -> "Rows":
         return Rows(min(count, self._count), self.columns, self._seed)
