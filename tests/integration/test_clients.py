@@ -81,6 +81,32 @@ def test_rows_are_counted_in_replies_of_every_shape(lab, prepared, sql, rows):
     assert run.rows_returned / run.work == pytest.approx(rows)
 
 
+@pytest.mark.parametrize("prepared", [True, False])
+def test_unsigned_values_past_63_bits_arrive_as_drawn(lab, prepared):
+    work = Work(
+        "SELECT 1 FROM DUAL WHERE :n > 18446744073709551600", {"n": column.integers(2**64 - 9, 2**64 - 1, "skewed")}
+    )
+    run = once(lab, Clients(work, 1, 0.1, prepared=prepared))
+    assert run.rows_returned == run.work > 0
+
+
+# The first three sizes make a packet exactly full: as text, and prepared on its first use and on later ones.
+@pytest.mark.parametrize(("prepared", "short"), [(False, 47), (True, 18), (True, 16), (True, -99)])
+def test_statements_of_16_mb_or_more_are_split(lab, prepared, short):
+    size = 0xFFFFFF - short
+    work = Work(f"SELECT 1 FROM DUAL WHERE LENGTH(:s) = {size}", {"s": column.text(size)})
+    run = once(lab, Clients([work], 1, 1, prepared=prepared, warm_up=0))
+    assert run.rows_returned == run.work > 0
+
+
+def test_a_session_sends_and_reads_16_mb_or_more_and_64_bits(lab):
+    large = "x" * 17_000_000
+    assert lab.db.value("SELECT %s", [large]) == large
+    lab.db.execute("CREATE TABLE large (n BIGINT UNSIGNED, s LONGTEXT)")
+    lab.db.prepare("INSERT INTO large VALUES (?, ?)")([2**64 - 1, large])
+    assert lab.db.rows("SELECT * FROM large") == ((2**64 - 1, large),)
+
+
 def test_a_planted_stall_shows_in_the_open_loops_p99_and_hides_in_a_closed_loops(lab):
     # The 1,000th transaction sleeps. A closed loop sees that once; every arrival behind it feels it.
     stalling = Work("DO IF(:n = 1000, SLEEP(0.5), 0)", {"n": column.serial()})

@@ -15,10 +15,17 @@ from mysqllab.workloads.clients.work import Statement, Work, statements_of
 Packet = tuple[bytes, int, bytes]
 Transaction = tuple[Packet, ...]
 _BLOCK, _BLOCK_BYTES = 1024, 2**21
+_UNSIGNED = 0x80
+_FULL = 0xFFFFFF  # a packet of this size is continued in the next
+
+
+def _framed(body: bytes) -> bytes:
+    parts = (body[start : start + _FULL] for start in range(0, len(body) + 1, _FULL))
+    return b"".join(len(part).to_bytes(3, "little") + bytes([n % 256]) + part for n, part in enumerate(parts))
 
 
 def text_packet(sql: str) -> bytes:
-    return (len(sql.encode()) + 1).to_bytes(4, "little") + bytes([COMMAND.COM_QUERY]) + sql.encode()
+    return _framed(bytes([COMMAND.COM_QUERY]) + sql.encode())
 
 
 def _as_binary(numbers: NDArray[np.generic]) -> pa.Array:
@@ -28,7 +35,7 @@ def _as_binary(numbers: NDArray[np.generic]) -> pa.Array:
 
 def _heads(sizes: NDArray[np.int64], command: int) -> list[bytes]:
     heads = np.empty(len(sizes), [("size", "<u4"), ("command", "u1")])
-    heads["size"], heads["command"] = sizes, command
+    heads["size"], heads["command"] = np.minimum(sizes, _FULL), command
     return list(heads.view("S5").tolist())
 
 
@@ -37,14 +44,23 @@ def _encode(parameters: list[pa.Array]) -> tuple[bytes, bytes, pa.Array]:
     types, parts = b"", []
     for values in parameters:
         if pa.types.is_integer(values.type):
-            types += bytes([FIELD_TYPE.LONGLONG, 0])
+            types += bytes([FIELD_TYPE.LONGLONG, _UNSIGNED if values.type == pa.uint64() else 0])
             parts.append(_as_binary(values.to_numpy().astype("<i8")))
         else:
             types += bytes([FIELD_TYPE.VAR_STRING if pa.types.is_string(values.type) else FIELD_TYPE.BLOB, 0])
             data = values.cast(pa.large_binary())
-            parts += [_as_binary((lengths(data) << 8 | 0xFD).astype("<u4")), data]  # 0xFD: a length of three bytes
+            sizes = lengths(data)
+            if sizes.max() <= _FULL:  # 0xFD: a length of three bytes; 0xFE: of eight
+                parts += [_as_binary((sizes << 8 | 0xFD).astype("<u4")), data]
+            else:
+                parts += [b"\xfe", _as_binary(sizes.astype("<u8")), data]
     lead = b"\0\1\0\0\0" + bytes((len(parameters) + 7) // 8)  # no cursor, one iteration, no NULLs
     return lead, types, join(lead + b"\0", *parts)
+
+
+def _width(work: Work, statement: Statement) -> int:
+    values = (work.values[name] for name in statement.bound)
+    return sum(map(len, statement.variants[0])) + sum(kind.width for kind in values if isinstance(kind, Column))
 
 
 class Dealer:
@@ -58,8 +74,8 @@ class Dealer:
         weights = np.array([work.weight for work in workload], dtype=float)
         self._shares = weights / weights.sum()
         self._dealt, self._worker, self._workers = [0] * len(workload), worker, workers
-        widest = max(sum(v.width for v in work.values.values() if isinstance(v, Column)) for work in workload)
-        self._size = max(16, min(_BLOCK, _BLOCK_BYTES // max(widest, 1)))
+        widest = max(sum(_width(work, statement) for statement in own) for work, own in self._workload)
+        self._size = max(1, min(_BLOCK, _BLOCK_BYTES // max(widest, 1)))
 
     def block(self) -> list[Transaction]:
         order = self._rng.choice(len(self._workload), self._size, p=self._shares)
@@ -70,8 +86,9 @@ class Dealer:
     def first_packet(self, slot: int, statement_id: bytes, tail: bytes) -> bytes:
         """A connection's first use of a prepared statement, which has to name the parameters' types."""
         lead, types = self._types[slot]
-        body = bytes([COMMAND.COM_STMT_EXECUTE]) + statement_id + lead + b"\1" + types + tail[len(lead) + 1 :]
-        return len(body).to_bytes(4, "little") + body
+        sent = bytes([COMMAND.COM_STMT_EXECUTE]) + statement_id + tail
+        body = b"".join(sent[start : start + _FULL] for start in range(0, len(sent), _FULL + 4))  # less any framing
+        return _framed(body[:5] + lead + b"\1" + types + body[6 + len(lead) :])
 
     def _draw(self, index: int, count: int) -> list[Transaction]:
         work, statements = self._workload[index]
@@ -100,5 +117,7 @@ class Dealer:
             texts = [pa.array(own, pa.large_binary()).take(variant) for own in zip(*statement.variants, strict=True)]
             pieces = [piece for pair in zip(texts, map(as_literals, parameters), strict=False) for piece in pair]
             tails, command, extra = join(*pieces, texts[-1]), COMMAND.COM_QUERY, 1
-        heads = _heads(lengths(tails) + extra, command)
-        return list(zip(heads, slots, tails.to_numpy(zero_copy_only=False).tolist(), strict=True))
+        sizes, ends = lengths(tails) + extra, tails.to_numpy(zero_copy_only=False).tolist()
+        for index in np.flatnonzero(sizes >= _FULL):
+            ends[index] = _framed(bytes(extra) + ends[index])[4 + extra :]
+        return list(zip(_heads(sizes, command), slots, ends, strict=True))

@@ -30,11 +30,14 @@ def read_reply(
     while True:
         size = data[position] | data[position + 1] << 8 | data[position + 2] << 16 if position + 4 <= have else 0
         if (end := position + 4 + size) > have:
-            if not data:
-                raise ConnectionResetError("the server closed the connection")
-            yield
-            more = recv(READ_BYTES)
-            data = more and data[position:] + more
+            parts = [data[position:]]  # joined once, as a packet may take hundreds of reads
+            while have < end:
+                if not data:
+                    raise ConnectionResetError("the server closed the connection")
+                yield
+                parts.append(data := recv(READ_BYTES))
+                have += len(data)
+            data = b"".join(parts)
             position, have, whole = 0, len(data), False
             continue
         if ends == 1 and 9 <= size < _FULL_PACKET and data[position + 4] != _ERROR and not continued:
