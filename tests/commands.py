@@ -1,5 +1,6 @@
 """The command line without a process of its own, and stored runs to give it."""
 
+import gzip
 import io
 import json
 import shutil
@@ -31,7 +32,11 @@ def command(*arguments):
 
 
 def released_copy(folder):
-    return shutil.copytree(RELEASED, folder)
+    """With its samples unpacked, as a run leaves them."""
+    for packed in shutil.copytree(RELEASED, folder).glob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+        packed.unlink()
+    return folder
 
 
 def edit_json(path, change):

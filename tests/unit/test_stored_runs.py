@@ -1,6 +1,5 @@
 """A run folder of the first release opens whole, and a damaged one gets a message."""
 
-import gzip
 import json
 
 import pandas as pd
@@ -65,9 +64,7 @@ def test_runs_of_other_sizes_are_not_compared(copy):
     ],
 )
 def test_a_newer_or_damaged_folder_gets_a_message(copy, name, change, message):
-    packed, path = copy / f"{OWN_SQL}.samples.csv.gz", copy / name
-    packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
-    packed.unlink()
+    path = copy / name
     if change:
         path.write_text(change(path.read_text()))
     else:

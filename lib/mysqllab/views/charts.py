@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from mysqllab.analysis.curves import scaling
 from mysqllab.analysis.findings import fastest_first, steps, trials
-from mysqllab.analysis.limits import UNCLEAR
+from mysqllab.analysis.limits import NAMES, UNCLEAR
 from mysqllab.analysis.paired import MIN_ROUNDS, estimate
 from mysqllab.results.model import Finding, Outcome
-from mysqllab.views.numbers import times
+from mysqllab.views.numbers import percent, times
 from mysqllab.views.text import Text, say, shortened
 from mysqllab.views.theme import GREY, SERIES, VERDICTS, Chart, canvas, legend, looks, scale, seaborn, wrapped
 
 NOTHING = "There is no chart, because no case could be measured here."
 _THUMBNAIL_ROWS = 6
+_REST = "not accounted for"
+_LIMITS = dict(zip(NAMES, ("#56b4e9", "#0072b2", "#d55e00", "#009e73", "#e69f00", "#f0e442", "#cc79a7"), strict=True))
+_DARK = ("#0072b2", "#d55e00", "#009e73")
 _NOISE = {"one trial": {"marker": "|", "ms": 11, "color": GREY}, "95% interval": {"ls": "-", "lw": 2, "color": GREY}}
 
 
@@ -187,6 +191,26 @@ def ratios(points: pd.DataFrame, title: str) -> Chart:
         unit = "speed against the run's own baseline, with 95% interval"
         scale(axes, "x", values, unit, log=max(values) / min(values) > 4)
     return legend(picture, styles)
+
+
+def shares(shares: pd.DataFrame, title: str) -> Chart:
+    """Where the time went: a bar for each row, a case, from its columns, the limits' shares between 0 and 1."""
+    parts = shares.reindex(columns=NAMES).astype(float).fillna(0).clip(lower=0)
+    parts[_REST] = (1 - parts.sum(axis=1)).clip(lower=0)
+    names, starts = [wrapped(str(case)) for case in parts.index], parts.cumsum(axis=1) - parts
+    colours = {name: colour for name, colour in (_LIMITS | {_REST: "#e0e0e0"}).items() if parts[name].max() >= 0.005}
+    reach = max([1, *parts.sum(axis=1)])  # shares that overlap pass 100%, and are not cut to fit
+    with canvas(title, 1.4 + len(names) * (0.34 if "\n" in "".join(names) else 0.24), names) as (picture, axes):
+        for name, colour in colours.items():
+            bars = axes.barh(
+                range(len(parts)), parts[name], 0.78, starts[name], color=colour, edgecolor="white", lw=0.5
+            )
+            labels = [percent(round(share, 2)) if share >= 0.07 * reach else "" for share in parts[name]]
+            axes.bar_label(bars, labels, label_type="center", size=8.5, color="white" if colour in _DARK else "black")
+        axes.set(xlim=(0, reach), xlabel="share of the time")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(False)
+    return legend(picture, {name: {"facecolor": colour} for name, colour in colours.items()})
 
 
 def thumbnail(outcome: Outcome) -> Chart:

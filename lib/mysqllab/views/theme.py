@@ -1,23 +1,28 @@
 """The one look of every chart."""
 
 import base64
+import html
 import io
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any, Literal
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
 from mysqllab.views.numbers import compact, duration, is_missing
+from mysqllab.views.text import NO_MATH
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
@@ -51,19 +56,50 @@ class Chart:
     figure: Figure
     title: str
     experiment: str = ""
+    key: dict[str, str] = field(default_factory=dict)  # words that the font cannot draw, and what stands for them
 
     def __repr__(self) -> str:
-        return f"Chart: {self.title}"
+        return "\n".join([f"Chart: {self.title}", *self._key_lines()])
+
+    def _key_lines(self) -> list[str]:
+        return [f"{mark} {words}" for words, mark in self.key.items()]
+
+    def _legible(self, label: Text) -> str:
+        """With a number in place of what would be drawn as boxes, such as Chinese."""
+        font = get_font(findfont(label.get_fontproperties()))
+        text = re.sub(r"[^\S\n]", " ", label.get_text())
+        lacking = [at for at, letter in enumerate(text) if letter != "\n" and not font.get_char_index(ord(letter))]
+        if not lacking:
+            return text
+        start, end = lacking[0], lacking[-1] + 1
+        mark = self.key.setdefault(text[start:end].replace("\n", " "), f"[{len(self.key) + 1}]")
+        return text[:start] + mark + text[end:]
+
+    def _make_legible(self) -> None:
+        for axes in self.figure.findobj(lambda artist: hasattr(artist, "yaxis")):
+            labels = axes.get_yticklabels()  # these are made anew for each drawing, so they are set through the axis
+            if (legible := list(map(self._legible, labels))) != [label.get_text() for label in labels]:
+                axes.set_yticklabels(legible)
+        for label in self.figure.findobj(Text):
+            label.set_text(self._legible(label))
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         png = io.BytesIO()
         with mpl.rc_context(_STYLE):
+            self._make_legible()
             self.figure.savefig(png, format="png", dpi=_DPI, metadata={"Software": None})
         with Image.open(png) as picture:  # a palette makes the file a third of the size
             png = io.BytesIO()
             picture.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
         bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": repr(self)}
         width = int(self.figure.get_figwidth() * _SHOWN_DPI)
+        if self.key:
+            source, key = (
+                f"data:image/png;base64,{bundle['image/png']}",
+                "<br>".join(map(html.escape, self._key_lines())),
+            )
+            image = f'<img src="{source}" width="{width}" alt="{html.escape(self.title)}">'
+            bundle["text/html"] = f'{image}<p class="{NO_MATH}" style="font-size:.9em">{key}</p>'
         return bundle, {"image/png": {"width": width, "alt": self.title}, "mysqllab": {"experiment": self.experiment}}
 
 
@@ -125,7 +161,7 @@ def legend(chart: Chart, keys: dict[str, dict[str, Any]]) -> Chart:
         Patch(**look) if "facecolor" in look else Line2D([], [], **dict(look, ls=look.get("ls", "")))
         for look in keys.values()
     ]
-    columns = max(1, min(len(keys), 115 // (max(map(len, keys)) + 7)))
+    columns = max(1, min(len(keys), 115 // (max(map(len, keys), default=0) + 7)))
     with mpl.rc_context(_STYLE):
         chart.figure.legend(handles, keys, loc="outside lower center", ncols=columns, columnspacing=1.4, frameon=False)
     return chart
