@@ -6,38 +6,36 @@ import numpy as np
 import pandas as pd
 
 from mysqllab.analysis.findings import mean_trials
-from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN
+from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, SMALLEST_EFFECT
 from mysqllab.analysis.runs import Run
 
 KEY = ["notebook", "experiment", "case", "baseline"]
+OTHER_SETTINGS = "other settings or rows"
 _NOT_SIZES = {"rounds", "seed", "budget"}  # these change how sure a ratio is, not what it is
 _MOST = 0.75
+Differences = dict[str, tuple[Any, Any]]
 
 
-def sizes_that_differ(one: Run, other: Run, notebook: str) -> dict[str, tuple[Any, Any]]:
-    ours, theirs = (run.results[notebook][0].get("parameters", {}) for run in (one, other))
-    names = [name for name in ours | theirs if name not in _NOT_SIZES and ours.get(name) != theirs.get(name)]
-    return {name: (ours.get(name), theirs.get(name)) for name in names}
+def _differing(ours: dict[str, Any], theirs: dict[str, Any]) -> Differences:
+    return {name: (ours.get(name), theirs.get(name)) for name in ours | theirs if ours.get(name) != theirs.get(name)}
 
 
-def _added_server(provenance: dict[str, Any], target: str) -> Any:
-    added = provenance.get("others", {}).get(target)
-    return added and (added["options"], added["hardware"], added["server"]["version"])
+def sizes_that_differ(one: Run, other: Run, notebook: str) -> Differences:
+    differing = _differing(*(run.results[notebook][0].get("parameters", {}) for run in (one, other)))
+    return {name: values for name, values in differing.items() if name not in _NOT_SIZES}
 
 
-def _definitions(run: Run) -> dict[tuple[str, str, str], Any]:
+def _definitions(run: Run) -> dict[tuple[str, str, str], dict[str, Any]]:
     """A notebook may choose a case's settings from earlier results, and then its name alone does not identify it."""
-    return {
-        (notebook, outcome.design.name, case.name): (
-            outcome.design.unit,
-            outcome.design.rows,
-            sorted(case.settings),
-            _added_server(provenance, case.target),
-        )
-        for notebook, (provenance, outcomes) in run.results.items()
-        for outcome in outcomes
-        for case in outcome.design.cases
-    }
+    found = {}
+    for notebook, (provenance, outcomes) in run.results.items():
+        for design in (outcome.design for outcome in outcomes):
+            for case in design.cases:
+                own = {"unit": design.unit, "rows": design.rows}
+                if added := provenance.get("others", {}).get(case.target):
+                    own |= {"version": added["server"]["version"]} | added["options"] | added["hardware"]
+                found[notebook, design.name, case.name] = own | case.settings | case.hardware
+    return found
 
 
 def _with_baseline_limit(run: Run) -> pd.DataFrame:
@@ -51,21 +49,28 @@ def pair(one: Run, other: Run) -> pd.DataFrame:
     sized = {notebook: bool(sizes_that_differ(one, other, notebook)) for notebook in set(both.notebook)}
     ours, theirs = _definitions(one), _definitions(other)
 
+    def differences(row: Any) -> Differences:
+        baseline, case = ((row.notebook, row.experiment, name) for name in (row.baseline, row.case))
+        beneath, own = (_differing(ours.get(key, {}), theirs.get(key, {})) for key in (baseline, case))
+        return own | {f"the baseline's {name}": values for name, values in beneath.items() if own.get(name) != values}
+
     def why_not(row: Any) -> str:
-        cases = [(row.notebook, row.experiment, name) for name in (row.case, row.baseline)]
         if sized[row.notebook]:
             return "other sizes"
-        if any(ours.get(case) != theirs.get(case) for case in cases):
-            return "other settings or rows"
+        if row.differences:
+            return OTHER_SETTINGS
         return "not measured in both" if np.isnan(row.value_a + row.value_b) else ""
 
+    both["differences"] = pd.Series([differences(row) for row in both.itertuples()], dtype=object)
     both["why_not"] = pd.Series([why_not(row) for row in both.itertuples()], dtype=object)
-    verdicts = both.verdict_a + " " + both.verdict_b if len(both) else both.why_not
-    both["flipped"] = (both.why_not == "") & verdicts.isin(["faster slower", "slower faster"])
     both["move"] = both.ratio_b / both.ratio_a
     # The gap between the intervals: the least move that both allow. Ranking by it keeps wide intervals off the top.
     gap = np.maximum(both.low_b / both.high_a, both.low_a / both.high_b)
     both["gap"] = gap.where((both.why_not == "") & (both[["rounds_a", "rounds_b"]].min(axis=1) >= MIN_ROUNDS))
+    # A verdict that changes while the intervals overlap or nearly touch is only more evidence, or a threshold crossed.
+    opposite = both.verdict_a.isin(["faster", "slower"]) & both.verdict_b.isin(["faster", "slower"])
+    apart = both.gap.notna() & (opposite | (both.gap > SMALLEST_EFFECT))
+    both["flipped"] = (both.verdict_a != both.verdict_b) & apart
     return both
 
 

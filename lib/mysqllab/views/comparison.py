@@ -1,8 +1,10 @@
 """What `compare_runs` returns: every view of two or more runs."""
 
 import string
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,15 @@ def _side(row: Any, side: str) -> str:
     return ratio_with_interval(*(getattr(row, f"{name}_{side}") for name in ("ratio", "low", "high")))
 
 
-def _short(value: Any) -> str:
-    return MISSING if value is None else shortened(str(value))
+def _against(differences: changes.Differences) -> str:
+    """Long values are shown from just before the place where they part."""
+    said = []
+    for name, values in differences.items():
+        texts = [MISSING if value is None else str(value) for value in values]
+        if (shared := len(commonprefix(texts))) > 30:
+            texts = [f"…{text[shared - 15 :]}" for text in texts]
+        said.append(f"{name} is {shortened(texts[0], 60)} against {shortened(texts[1], 60)}")
+    return "; ".join(said)
 
 
 class RunComparison:
@@ -66,13 +75,18 @@ class RunComparison:
             lines.append(say("**Too few rounds** to say whether any of the {n} ratios in common changed.", n=compared))
         else:
             count = {0: "No conclusion", 1: "One conclusion"}.get(len(flips), f"{len(flips)} conclusions")
-            wording = f"**{count} flipped** between faster and slower, of {compared:,} that can be compared. "
+            wording = f"**{count} flipped**, of {compared:,} that can be compared. "
             lines.append(say(wording + "Ratios that moved beyond their intervals: {moved}.", moved=len(moved)))
         for word, rows in (("Flipped", flips.head(3)), ("Moved most", moved[~moved.flipped].head(3))):
             for row in rows.itertuples():
                 wording = "{word}: **{what}**, against “{baseline}”, from {first} in {a} to {second} in {b}."
                 sides = {"first": _side(row, "a"), "second": _side(row, "b"), "a": row.a, "b": row.b}
                 lines.append(say(wording, word=word, what=_what(row), baseline=row.baseline, **sides))
+        unlike = self._pairs[self._pairs.why_not == changes.OTHER_SETTINGS]
+        for row in unlike.head(1).itertuples():
+            wording = "**Cases with other settings or rows are not compared**: {n}. In {what}, {why} ({a} and {b})."
+            n, why = len(unlike.drop_duplicates(KEY)), _against(row.differences)
+            lines.append(say(wording, n=n, what=_what(row), why=why, a=row.a, b=row.b))
         for letter in self._against_first:
             lines += self._causes(letter)
         return answer("{lines}", lines=lines)
@@ -124,7 +138,7 @@ class RunComparison:
         if top.empty:
             return say("There is no chart, because no ratio can be compared.")
         top = top[KEY].assign(label=[_what(row) for row in top.itertuples()], place=range(len(top)))
-        points = [top.merge(run.findings).assign(series=f"{n}: {_short(run.name)}") for n, run in self._runs.items()]
+        points = [top.merge(run.findings).assign(series=f"{n}: {shortened(run.name)}") for n, run in self._runs.items()]
         measured = pd.concat(points, ignore_index=True).dropna(subset="ratio")
         return charts.ratios(measured, "The ratios that differ most between the runs")
 
@@ -133,8 +147,8 @@ class RunComparison:
         known = {letter: run.provenance for letter, run in self._runs.items() if "server" in run.provenance}
         lines = pd.DataFrame({letter: tested_on(provenance) for letter, provenance in known.items()})
         settings = pd.DataFrame({letter: provenance["server"]["settings"] for letter, provenance in known.items()})
-        differing = settings[settings.nunique(axis=1) > 1].dropna().map(_short)
-        partial = len(settings) - len(settings.dropna())
+        differing = settings[settings.nunique(axis=1) > 1].replace(",", ", ", regex=True)  # so that lists can wrap
+        partial = len(settings) - len(settings.dropna().index.union(differing.index))
         caption = f"{partial} settings that only some of these servers have are left out." if partial else ""
         return table(pd.concat([lines, differing]).rename_axis(" "), caption)
 
@@ -147,12 +161,11 @@ class RunComparison:
         if empty := [name for name, count in counts.items() if not count]:
             return f"no findings in {' or '.join(empty)}"
         if sizes := changes.sizes_that_differ(self._runs["A"], self._runs[letter], notebook):
-            return "; ".join(f"{name} is {_short(a)} against {_short(b)}" for name, (a, b) in sizes.items())
+            return _against(sizes)
         both = self._against_first[letter].query("notebook == @notebook")
         reasons = [f"cases only in {name}: {n - len(both)}" for name, n in counts.items() if n > len(both)]
-        reasons += [
-            f"cases {why.replace('other', 'with other')}: {n}" for why, n in both.why_not.value_counts().items() if why
-        ]
+        why = [f"in which {_against(row.differences)}" if row.differences else row.why_not for row in both.itertuples()]
+        reasons += [f"cases {reason}: {n}" for reason, n in Counter(filter(None, why)).items()]
         return "; ".join(reasons)
 
     def gaps(self) -> Table | Text:
@@ -175,7 +188,8 @@ class RunComparison:
                 row[f"{letter}: ratio"] = f"{times(f.ratio)} speed ({f.verdict})" if has_ratio else f.verdict
                 row[f"{letter}: value"] = quantity(f.value, f.unit) if f.value > 0 else MISSING
         for odd in self._pairs[self._pairs.why_not.str.startswith("other")].itertuples():
-            rows[odd.notebook, odd.experiment, odd.case, odd.baseline]["not comparable"] = odd.why_not
+            why = _against(odd.differences) if odd.why_not == changes.OTHER_SETTINGS else odd.why_not
+            rows[odd.notebook, odd.experiment, odd.case, odd.baseline]["not comparable"] = why
         sides = [f"{letter}: {what}" for what in ("ratio", "value") for letter in self._runs]
         in_order = sorted(rows.values(), key=lambda row: row["case"][:2])
         return table(pd.DataFrame(in_order, columns=["case", *sides, "not comparable"]))
