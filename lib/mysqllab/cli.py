@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 done, 1 a notebook, trial or server failed, 2 bad input."""
 
+import errno
 import os
 import signal
 import sys
@@ -160,3 +161,7 @@ def main() -> None:
     except LabError as error:
         print(f"mysqllab: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except OSError as error:
+        cause = f"Cannot use {error.filename or 'a file'!s:.200} ({error.strerror or error})"
+        print(f"mysqllab: {cause}. Check the path, and the free space there.", file=sys.stderr)
+        sys.exit(2 if error.errno in (errno.ENAMETOOLONG, errno.EACCES, errno.ELOOP) else 1)

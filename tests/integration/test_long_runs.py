@@ -5,9 +5,10 @@ import shutil
 import signal
 import subprocess
 import textwrap
+from pathlib import Path
 
 import pytest
-from commands import command
+from commands import command, edit_json
 from support import OPEN, cli_command, eventually, notebook, servers_under
 
 from mysqllab import compare_runs, open_run
@@ -89,6 +90,18 @@ def test_a_hung_notebook_times_out_and_the_next_one_runs(tmp_path, monkeypatch):
     assert "timed out" in (tmp_path / "out/index.html").read_text()
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full to stand for a full disk")
+def test_a_full_disk_gets_a_message_and_finished_work_is_kept(tmp_path):
+    out = tmp_path / "out"
+    fill = f"import os\nos.symlink('/dev/full', {str(out / '.a.html.partial')!r})"
+    words = ["run", notebook(tmp_path / "a.ipynb", fill), notebook(tmp_path / "b.ipynb", "1"), "--out", out]
+    result = command(*words)
+    assert result.returncode == 1 and "No space left" in result.stderr and "--resume" in result.stderr
+    assert list(open_run(out).notebooks.status) == ["done", "waiting"]
+    resumed = command(*words, "--resume")
+    assert resumed.returncode == 0 and "a: done earlier" in resumed.stderr and (out / "a.html").exists()
+
+
 def stopped_run(folder, home, stop, *cells):
     """Runs two notebooks of these cells, and stops the second one while it has a server. Returns the command."""
     waiting = str(folder / "waiting")
@@ -127,7 +140,9 @@ def test_a_killed_run_keeps_what_was_finished_and_resumes_the_rest(tmp_path, hom
     assert refused.returncode == 2 and "server's sync_binlog was 5 and is now 1" in refused.stderr
     results.write_bytes(finished[results])
 
+    edit_json(out / "findings.json", lambda found: found[1].update(verdict="same"))  # as other rules might have it
     assert command(*words, "--resume").returncode == 0
+    assert open_run(out).findings.verdict[1] == "same"
     assert {path: path.read_bytes() for path in finished} == finished and len(finished) == 4
     run = open_run(out)
     assert list(run.findings.notebook) == ["a", "a", "b", "b"] and set(run.findings.rounds) == {3}

@@ -7,6 +7,7 @@ import pytest
 from commands import RELEASED, command, edit_json, released_copy
 
 from mysqllab import LabError, compare_runs, open_run
+from mysqllab.views import charts
 
 OWN_SQL = "12_your_own_sql"
 STORED = pd.DataFrame(json.loads((RELEASED / "findings.json").read_text()))
@@ -37,6 +38,27 @@ def test_report_rebuilds_the_pages_of_a_released_run(copy):
     index = (copy / "index.html").read_text()
     assert index.count("data:image/png") == 2 and "Published claims against this run" in index
     assert "a range, with an index" in (copy / f"{OWN_SQL}.html").read_text()
+
+
+@pytest.mark.parametrize("name", [f"{OWN_SQL}.results.json", f"{OWN_SQL}.ipynb", "findings.json"])
+def test_report_names_a_file_that_is_missing(copy, name):
+    (copy / name).unlink()
+    result = command("report", copy)
+    assert result.returncode == 2 and f"{name} is missing" in result.stderr
+
+
+def test_lost_results_are_named_even_if_they_held_no_finding(copy):
+    edit_json(copy / "run.json", lambda run: run["notebooks"][OWN_SQL].update(findings=0))
+    (copy / f"{OWN_SQL}.results.json").unlink()
+    assert "results.json is missing" in command("report", copy).stderr
+
+
+def test_a_stored_run_keeps_its_verdicts_in_its_pages(copy, monkeypatch):
+    edit_json(copy / "findings.json", lambda found: found[-1].update(verdict="same"))
+    drawn, thumbnail = [], charts.thumbnail
+    monkeypatch.setattr(charts, "thumbnail", lambda outcome, found: drawn.extend(found) or thumbnail(outcome, found))
+    assert command("report", copy).returncode == 0
+    assert drawn[-1].verdict == open_run(copy).findings.verdict.iloc[-1] == "same"
 
 
 def test_runs_of_other_sizes_are_not_compared(copy):

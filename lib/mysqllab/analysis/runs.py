@@ -15,6 +15,7 @@ from mysqllab.shipped import DATA
 
 SHIPPED_RUNS = ("reference", "example")
 _FINDING_COLUMNS = ["notebook", *(column.name for column in fields(Finding))]
+_SINCE_FORMAT_2 = {"shares": None, "rows_differ": None}
 _CLAIM_COLUMNS = ["notebook", "source", "case", "baseline", "published", "ratio", "low", "high", "outcome", "note"]
 
 
@@ -41,6 +42,22 @@ def findings_of(notebook: str, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     return [{"notebook": notebook} | asdict(finding) for outcome in outcomes for finding in findings(outcome)]
 
 
+def stored_findings(folder: Path) -> list[dict[str, Any]]:
+    """With the verdicts of their day, which today's rules might not give."""
+    with reading(folder / "findings.json"):
+        found = json.loads((folder / "findings.json").read_text(encoding="utf-8"))
+        return [{key: (_SINCE_FORMAT_2 | finding)[key] for key in _FINDING_COLUMNS} for finding in found]
+
+
+def stored_results(folder: Path, name: str, entry: dict[str, Any]) -> tuple[dict[str, Any], list[Outcome]]:
+    """A notebook that never opened a lab has none, but one that has lost them is named."""
+    sampled = any((folder / f"{name}.samples.csv{ending}").exists() for ending in ("", ".gz"))
+    if entry.get("findings") or (sampled and entry["status"] == "done"):
+        with reading(folder / f"{name}.results.json"):
+            (folder / f"{name}.results.json").stat()
+    return read_results(folder, name)
+
+
 def runs_in(folder: Path) -> list[Path]:
     """The folder itself if it is a run's, and otherwise the runs inside it."""
     return [folder] if (folder / "run.json").exists() else [path.parent for path in sorted(folder.glob("*/run.json"))]
@@ -61,19 +78,14 @@ def open_run(folder: str | Path) -> Run:
     path = Path(folder).expanduser()
     path = DATA / str(folder) if str(folder) in SHIPPED_RUNS and not path.exists() else path
     record = _record(path)
-    results = {name: read_results(path, name) for name in record["notebooks"]}
-    for name, entry in record["notebooks"].items():
-        if entry.get("findings") and not results[name][0]:
-            with reading(path / f"{name}.results.json"):
-                raise FileNotFoundError
+    results = {name: stored_results(path, name, entry) for name, entry in record["notebooks"].items()}
+    if "provenance" in record:
+        found = stored_findings(path)
+    else:
+        found = [finding for name, (_, outcomes) in results.items() for finding in findings_of(name, outcomes)]
     with reading(path / "findings.json"):
-        if "provenance" in record:
-            found = json.loads((path / "findings.json").read_text(encoding="utf-8"))
-        else:
-            found = [finding for name, (_, outcomes) in results.items() for finding in findings_of(name, outcomes)]
-        rows = [[finding[column] for column in _FINDING_COLUMNS] for finding in found]
-        table = pd.DataFrame(rows, columns=_FINDING_COLUMNS)
-        table = table.astype(dict.fromkeys(["value", "ratio", "low", "high"], float))
+        numbers = dict.fromkeys(["value", "ratio", "low", "high"], float)
+        table = pd.DataFrame(found, columns=_FINDING_COLUMNS).astype(numbers)
     parts = [outcome.samples.assign(notebook=name) for name, (_, outcomes) in results.items() for outcome in outcomes]
     samples = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     claims = [{"notebook": name} | claim for name in results for claim in read_claims(path, name)]

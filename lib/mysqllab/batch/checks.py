@@ -5,10 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from mysqllab.analysis.runs import stored_results
 from mysqllab.batch.profiles import Batch, Job
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
-from mysqllab.results.store import read_record, read_results
+from mysqllab.results.store import read_record
 from mysqllab.servers.describe import describe
 from mysqllab.servers.remote import RemoteServer
 from mysqllab.servers.targets import server_for
@@ -65,8 +66,8 @@ def check_resume(batch: Batch, folder: Path) -> None:
     _refuse_change(folder, "the list of", {"notebooks": sorted(entries)}, {"notebooks": sorted(jobs)})
     for name, job in jobs.items():
         _refuse_change(folder, f"in {name}, the parameter", entries[name]["parameters"], parameters_of(job))
-    finished = [name for name, entry in entries.items() if entry["status"] == "done"]
-    for name in finished if len(finished) < len(entries) else ():
-        if then := read_results(folder, name)[0]:
+    done = {name: stored_results(folder, name, own)[0] for name, own in entries.items() if own["status"] == "done"}
+    for name, then in done.items():
+        if then and len(done) < len(entries):
             now = client_provenance() | {"server": try_server(jobs[name])}
             return _refuse_change(folder, "the", _conditions(then), _conditions(now))

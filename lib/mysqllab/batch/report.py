@@ -14,9 +14,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from mysqllab.analysis.claims import credits
-from mysqllab.analysis.findings import fastest_first
-from mysqllab.analysis.runs import runs_in
+from mysqllab.analysis.runs import runs_in, stored_findings, stored_results
 from mysqllab.batch import catalog
+from mysqllab.results.model import Finding
 from mysqllab.results.store import read_claims, read_record, read_results, reading, write_text
 from mysqllab.views import charts
 from mysqllab.views.numbers import duration, ratio_with_interval, times
@@ -81,7 +81,8 @@ def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
 
 
 def write_report(folder: Path, name: str, entry: dict[str, Any]) -> None:
-    write_text(folder / f"{name}.html", _page(folder, name, entry, outcomes=read_results(folder, name)[1], runs={}))
+    _, outcomes = stored_results(folder, name, entry)
+    write_text(folder / f"{name}.html", _page(folder, name, entry, outcomes=outcomes, runs={}))
 
 
 def write_comparison(folder: Path, error: str = "") -> None:
@@ -97,14 +98,17 @@ def _summary(folder: Path, name: str, _changed: int) -> dict[str, Any]:
     """A notebook's part of the index, which is rewritten far more often than this changes."""
     answers, (_, outcomes) = _answers(_cells(folder, name)), read_results(folder, name)
     headlines = [answer for answer in answers if answer["headline"]] or answers[:1]
-    measured = {outcome.design.name: outcome for outcome in outcomes if fastest_first(outcome)}
+    measured: dict[str, list[Finding]] = {}
+    for finding in stored_findings(folder):
+        if finding.pop("notebook") == name and finding["value"]:
+            measured.setdefault(finding["experiment"], []).append(Finding(**finding))
     names = [*(answer["charted"] for answer in headlines), *measured]
-    main = next((measured[name] for name in names if name in measured), None)
+    main = next((o for wanted in names for o in outcomes if o.design.name == wanted and wanted in measured), None)
     problems: dict[tuple[str, str], list[str]] = {}
     for outcome in outcomes:
         for case, problem in outcome.problems.items():
             problems.setdefault((problem.verdict, problem.reason), []).append(case)
-    chart = main and charts.thumbnail(main)._repr_mimebundle_()[0]
+    chart = main and charts.thumbnail(main, measured[main.design.name])._repr_mimebundle_()[0]
     return {"answers": headlines, "chart": chart, "problems": problems, "claims": read_claims(folder, name)}
 
 

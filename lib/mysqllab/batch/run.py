@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mysqllab.analysis.runs import findings_of, runs_in
+from mysqllab.analysis.runs import findings_of, runs_in, stored_findings
 from mysqllab.batch import folders, report
 from mysqllab.batch.checks import check_resume, check_targets, parameters_of, try_server
 from mysqllab.batch.compare import write_comparison
@@ -13,7 +13,7 @@ from mysqllab.batch.execute import execute
 from mysqllab.batch.profiles import Batch, Job
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
-from mysqllab.results.store import FORMAT_VERSION, read_record, read_results, write_json
+from mysqllab.results.store import FORMAT_VERSION, CannotWrite, read_record, read_results, write_json
 from mysqllab.servers.targets import clean
 from mysqllab.servers.workspace import sweep
 from mysqllab.views.numbers import duration
@@ -43,34 +43,43 @@ def run(batches: list[Batch], out: Path | None, resume: bool) -> int:
     sweep()
     with folders.held(top):
         status, page = 0, top / "index.html"
+        go_on = f"To go on later, repeat the command with: --resume --out {top}"
         try:
             for number, (batch, place) in enumerate(zip(batches, places, strict=True), 1):
                 page = place / "index.html"
                 prefix = f"run {number}/{len(batches)} " if len(batches) > 1 else ""
                 status = max(status, Runner(batch, place).run(prefix))
                 if status == INTERRUPTED:
-                    tell(f"To go on later, repeat the command with: --resume --out {top}")
+                    tell(go_on)
                     return status
             if len(batches) > 1:
                 page = top / "index.html"
                 status = max(status, write_comparison(places, top))
             return status
+        except CannotWrite as error:
+            raise CannotWrite(f"{error} {go_on}" if runs_in(top) else str(error)) from None
         finally:
-            print(f"Report: {page}", flush=True)
+            if page.exists():
+                print(f"Report: {page}", flush=True)
 
 
 class Runner:
     def __init__(self, batch: Batch, folder: Path) -> None:
         self._batch, self._folder = batch, folder
         folder.mkdir(exist_ok=True)
-        self._record: dict[str, Any] = {"format": FORMAT_VERSION, "label": batch.label, "notebooks": {}}
-        self._record |= read_record(folder) if (folder / "run.json").exists() else {"provenance": client_provenance()}
+        self._record: dict[str, Any] = {"label": batch.label, "provenance": client_provenance(), "notebooks": {}}
+        stored = []
+        if (folder / "run.json").exists():
+            self._record, stored = read_record(folder), stored_findings(folder)
+        self._record["format"] = FORMAT_VERSION
         self._entries = self._record["notebooks"]
         self._findings: dict[str, list[dict[str, Any]]] = {}
         for job in batch.jobs:
             name = job.notebook.name
             if self._entries.get(name, {}).get("status") == "done":
-                self._findings[name] = findings_of(name, read_results(folder, name)[1])
+                self._findings[name] = [finding for finding in stored if finding["notebook"] == name]
+                if not (folder / f"{name}.html").exists():
+                    report.write_report(folder, name, self._entries[name])
                 continue
             question = job.notebook.question
             self._entries[name] = {"question": question, "status": "waiting", "parameters": parameters_of(job)}
@@ -80,7 +89,6 @@ class Runner:
     def _save(self) -> None:
         write_json(self._folder / "findings.json", [f for name in self._entries for f in self._findings.get(name, ())])
         write_json(self._folder / "run.json", self._record)
-        report.write_index(self._folder)
 
     def run(self, prefix: str) -> int:
         for number, job in enumerate(self._batch.jobs, 1):
@@ -94,12 +102,14 @@ class Runner:
             tell(f"{place}: {entry['status']} in {duration(entry['seconds'])}{notes}. {entry.get('error', '')}".strip())
             if entry["status"] == "interrupted":
                 return INTERRUPTED
+        report.write_index(self._folder)
         return int(any(entry["status"] != "done" or entry["invalid"] for entry in self._entries.values()))
 
     def _run_one(self, job: Job, entry: dict[str, Any], place: str) -> None:
         name, started = job.notebook.name, time.monotonic()
         entry["status"] = "running"
         self._save()
+        report.write_index(self._folder)
         try:
             error = execute(job, self._folder, place, self._batch.timeout)
             entry.update(status="failed" if error else "done", error=error)
@@ -114,5 +124,6 @@ class Runner:
         entry.update(seconds=round(time.monotonic() - started, 1), findings=len(own), **counts)
         if "server" not in self._record["provenance"] and provenance:
             self._record["provenance"] = {k: v for k, v in provenance.items() if k not in ("parameters", "others")}
+        self._save()  # first, so that the notebook counts as done even if its pages find no room
         report.write_report(self._folder, name, entry)
-        self._save()
+        report.write_index(self._folder)

@@ -14,21 +14,38 @@ from typing import Any
 
 import pandas as pd
 
-from mysqllab.errors import BadInput
+from mysqllab.errors import BadInput, LabError
 from mysqllab.results.model import SAMPLE_COLUMNS, CaseRecord, Design, Outcome, Problem
 
 FORMAT_VERSION = 1
 
 
+class CannotWrite(LabError):
+    """The disk is full, or the folder takes no files."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "What was saved before is kept. Make room there, or use another folder."
+        raise CannotWrite(f"Cannot write {path} ({error.strerror}). {advice}") from None
+
+
 def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step, so that a kill leaves the old one or the new one."""
+    """Replace a file in one step, so that a kill or a full disk leaves the old one or the new one."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-    sync(path.parent)
+    with writing(path):
+        try:
+            with partial.open("w", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        sync(path.parent)
 
 
 def sync(path: Path) -> None:
@@ -95,7 +112,8 @@ class Recorder:
     """Saves samples as they are taken."""
 
     def __init__(self, folder: Path, notebook: str, provenance: dict[str, Any]) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         self._record, self._samples = _paths(folder, notebook)
         self._content: dict[str, Any] = {
             "format": FORMAT_VERSION,
@@ -116,8 +134,14 @@ class Recorder:
 
     def add(self, samples: Iterable[Sequence[Any]]) -> None:
         # One write for a whole trial, and no sync: that would compete with the next trial's commits.
-        with self._samples.open("ab", buffering=0) as file:
-            file.write(pd.DataFrame(samples).to_csv(index=False, header=False).encode())
+        with writing(self._samples):
+            size = self._samples.stat().st_size
+            try:
+                with self._samples.open("ab") as file:
+                    file.write(pd.DataFrame(samples).to_csv(index=False, header=False).encode())
+            except OSError:
+                os.truncate(self._samples, size)  # half a trial would pass for a whole one
+                raise
 
     def update(self, outcome: Outcome) -> None:
         self._content["experiments"][outcome.design.name] = {

@@ -213,9 +213,10 @@ def shares(shares: pd.DataFrame, title: str) -> Chart:
     return legend(picture, {name: {"facecolor": colour} for name, colour in colours.items()})
 
 
-def thumbnail(outcome: Outcome) -> Chart:
+def thumbnail(outcome: Outcome, measured: list[Finding]) -> Chart:
     """A few of the cases, narrow enough for a phone: spread from the first to the last, with their baseline."""
-    design, pool, most = outcome.design, fastest_first(outcome), _THUMBNAIL_ROWS
+    design, most = outcome.design, _THUMBNAIL_ROWS
+    pool = sorted(measured, key=lambda finding: finding.value or 0, reverse=not design.is_duration)
     if len({f.baseline for f in pool}) > 1 or design.axis:
         pool = [f for case in design.cases for f in pool if f.case == case.name]
         if len(pool) <= most + 2:

@@ -73,6 +73,7 @@ class Progress:
 def status(line: str) -> None:
     """Say why nothing is happening."""
     if path := os.environ.get(PROGRESS_VARIABLE):
-        Path(path).write_text(line, encoding="utf-8")
+        with suppress(OSError):  # a full disk is for the results to report
+            Path(path).write_text(line, encoding="utf-8")
     else:
         tell(line)
