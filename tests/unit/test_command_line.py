@@ -23,6 +23,9 @@ from mysqllab.batch import folders
         (["--target", "locale"], "Did you mean 'local'"),
         (["--target", "local:/no/such"], "no mysqld"),
         (["--tagret", "local"], "Unknown option"),
+        (["01", "--timeout", "2:00"], "ambiguous"),
+        (["--profile", "~nobody-here/p.yaml"], "Unknown profile"),
+        pytest.param(["a" * 300], "File name too long", id="long name"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(tmp_path, home, arguments, message):

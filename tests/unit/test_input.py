@@ -111,6 +111,10 @@ def test_later_profiles_override_earlier_ones_and_p_overrides_all(tmp_path):
         ("matrix: {server: {innodb_buffer_pool_size: 1G}}", "innodb_buffer_pool_size: Input should be a valid list"),
         ("matrix: {server: {a: [1, 2, 3], b: [1, 2, 3], c: [1, 2, 3]}}", "over 26 runs"),
         ("timeout: soon", "such as 90s"),
+        ("timeout: 2:00", "ambiguous.*hours or in minutes"),
+        ("parameters: {seconds: 1:30}", "seconds must be a number.*'1:30'"),
+        ("parameters: {seconds: '0,500'}", "seconds must be a number"),
+        pytest.param(f"notebooks: {{07: {{clients: {list(range(1, 202))}}}}}", "1 to 200 numbers", id="long list"),
     ],
 )
 def test_a_bad_profile_is_refused(tmp_path, text, message):
@@ -138,6 +142,21 @@ notebooks:
     assert (writes.value("table_rows"), writes.value("clients")) == (1_000_000, [1, 100])
     expected = {"innodb_buffer_pool_size": 2**32, "innodb_doublewrite": "OFF", "max_connections": 1000}
     assert writes.value("server") == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbers_dates_and_times_in_a_profile_arrive_as_written(tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "server: &a {default_time_zone: +05:30}\n"
+        "parameters: &a {rounds: 010, seed: 9007199254740993, values: {at: [2024-01-31, 12:30:00]}}"
+    )
+    (batch,) = plan(["12"], [str(tmp_path / "p.yaml")], [], [])
+    assert batch.jobs[0].values == {
+        "server": {"default_time_zone": "+05:30"},
+        "rounds": 10,
+        "seed": 9007199254740993,
+        "values": {"at": ["2024-01-31", "12:30:00"]},
+    }
 
 
 def test_switches_and_merge_keys_in_a_profile(tmp_path):

@@ -1,6 +1,7 @@
 """A run folder as data."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ def _record(folder: Path) -> dict[str, Any]:
 
 def open_run(folder: str | Path) -> Run:
     """A run folder as DataFrames: `findings`, `samples`, `claims` and `notebooks`. "reference" is the shipped one."""
-    path = Path(folder).expanduser()
+    path = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's raises for an unknown user)
     path = DATA / str(folder) if str(folder) in SHIPPED_RUNS and not path.exists() else path
     record = _record(path)
     results = {name: stored_results(path, name, entry) for name, entry in record["notebooks"].items()}

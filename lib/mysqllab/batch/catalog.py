@@ -16,6 +16,7 @@ from mysqllab.servers.options import Footprint
 from mysqllab.shipped import NOTEBOOKS
 
 COMPARISON = NOTEBOOKS / "compare_runs.ipynb"
+_MOST_NUMBERS = 200
 _NUMBER = r"(\d[\d,]*(?:\.\d+)?)"
 # A parameter's comment may end in its range: "; 1 to 100" or "; at least 1,000".
 _RANGE = re.compile(rf"; (?:at least {_NUMBER}|{_NUMBER} to {_NUMBER})$")
@@ -33,8 +34,8 @@ class Parameter:
             numeric = bool(self.default) and isinstance(self.default[0], int | float)
             if not isinstance(value, list):
                 value = value.split(",") if numeric and isinstance(value, str) else [value]
-            if numeric and not value:
-                raise BadInput(f"{self.name} must list at least one number, such as {self.default}.")
+            if numeric and not 1 <= len(value) <= _MOST_NUMBERS:
+                raise BadInput(f"{self.name} must list 1 to {_MOST_NUMBERS} numbers, such as {self.default}.")
             return [self._number(item, type(self.default[0])) for item in value] if numeric else value
         if type(self.default) in (int, float):
             return self._number(value, type(self.default))
@@ -48,16 +49,16 @@ class Parameter:
         given = [float(bound.replace(",", "")) for bound in bounds.groups() if bound] if bounds else [0]
         low, high = [*given, math.inf][:2]
         try:
-            grouped = isinstance(value, str) and re.fullmatch(r"\d{1,3}(,\d{3})+", value)
+            grouped = isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value)
             number = math.nan if isinstance(value, bool) else float(value.replace(",", "") if grouped else value)
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not (math.isfinite(number) and low <= number <= high) or (kind is int and not number.is_integer()):
             allowed = f"of at least {low:,.10g}" if high == math.inf else f"from {low:,.10g} to {high:,.10g}"
             raise BadInput(
-                f"{self.name} must be a {'whole number' if kind is int else 'number'} {allowed}, not {value!r}."
+                f"{self.name} must be a {'whole number' if kind is int else 'number'} {allowed}, not {value!r:.60}."
             )
-        return kind(number)
+        return int(value) if kind is int and str(value).isdecimal() else kind(number)  # a float has 15 digits
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Profiles and -p values, merged and checked whole before anything starts."""
 
 import itertools
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,7 @@ class Batch:
 
 def load(given: str) -> Profile:
     shipped = {path.stem: path for path in (DATA / "profiles").glob("*.yaml")}
-    path = shipped.get(given, Path(given).expanduser())
+    path = shipped.get(given, Path(os.path.expanduser(given)))  # noqa: PTH111 (Path's raises for an unknown user)
     if not path.is_file():
         raise BadInput(f"{unknown('profile', given, shipped)} Or give the path of a YAML file.")
     try:
@@ -74,6 +75,8 @@ def load(given: str) -> Profile:
 
 
 def _seconds(timeout: Any) -> float:
+    if re.fullmatch(r"\d+:\d+", str(timeout).strip()):
+        raise BadInput(f"timeout {timeout} is ambiguous: it may be in hours or in minutes. Add a unit, as in 2h or 2m.")
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)?", str(timeout).strip())
     if not found or not float(found[1]):
         raise BadInput(f"timeout must be a time above 0, such as 90s, 30m or 2h, not {timeout!r}.")

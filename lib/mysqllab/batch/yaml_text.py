@@ -22,6 +22,8 @@ def _prepare(root: Node, what: str) -> None:
             nodes += node.value
         elif isinstance(node, ScalarNode) and not node.style and node.value.lower() in ("on", "off", "yes", "no"):
             node.tag = _SWITCH
+        elif node.tag in ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value"):  # a notebook takes no date, or =
+            node.tag = _TEXT
         if len(nodes) > _MOST_VALUES:
             raise BadInput(f"{what} expands to over {_MOST_VALUES:,} values. Check its aliases, and write it plainly.")
     for mapping in (node for node in nodes if isinstance(node, MappingNode)):
@@ -39,6 +41,7 @@ def _prepare(root: Node, what: str) -> None:
 
 def parse(text: str | bytes, what: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False  # the warning quotes lines
     try:
         if (root := yaml.compose(text)) is None:
             return None
