@@ -76,7 +76,7 @@ class Chart:
         return text[:start] + mark + text[end:]
 
     def _make_legible(self) -> None:
-        for axes in (own for axes in self.figure.axes for own in (axes, *axes.child_axes)):
+        for axes in (own for main in self.figure.axes for own in (main, *main.child_axes)):
             labels = axes.get_yticklabels()  # these are made anew for each drawing, so they are set through the axis
             if (legible := list(map(self._legible, labels))) != [label.get_text() for label in labels]:
                 axes.set_yticklabels(legible)
