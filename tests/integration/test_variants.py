@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from support import account
+from support import PASSWORD, account, cli, eventually, script
 
 from mysqllab import Case, Lab, LabError, Rows, column
 
@@ -80,7 +80,7 @@ def test_a_set_up_runs_in_its_written_order_and_keeps_its_histograms(lab):
     [
         ("SELECT nope FROM t", "Unknown column 'nope'"),
         ("BEGIN; DELETE FROM t", "transaction open"),
-        ("USE mysql", "scratch"),
+        ("SELECT 1 INTO OUTFILE 'x'", "read or write a file"),
     ],
 )
 def test_an_error_names_the_variant(lab, sql, message):
@@ -88,6 +88,122 @@ def test_an_error_names_the_variant(lab, sql, message):
         lab.variants({"first": "SELECT 1", "second": sql}, setup=SETUP)
 
 
+def returning(name, *queries):
+    return f"CREATE PROCEDURE {name}() BEGIN {'; '.join(queries)}; END;"
+
+
+OWN_COLUMN = "ALTER TABLE t ADD extra INT"
+PAIRS = f"""CREATE TABLE t (id INT PRIMARY KEY, a TEXT, b TEXT, f FLOAT,
+    at TIMESTAMP(6) DEFAULT NOW(6) ON UPDATE NOW(6));
+INSERT INTO t (id) VALUES (1), (2); {returning("p", "SELECT 1", "SELECT 2")} {returning("q", "SELECT 1", "SELECT 3")}"""
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "differ", "said"),
+    [
+        ("SELECT 1; SELECT 3", "SELECT 2; SELECT 3", True, "result set 1 of 2"),
+        ("CALL p()", "CALL q()", True, "result set 2 of 2"),
+        ("SELECT 12345678901.23", "SELECT 12345678901.24", True, "return different rows"),
+        ("CREATE TABLE r AS SELECT 1 a", "CREATE TABLE r AS SELECT 2 a", True, "did, in r."),
+        ("CREATE TEMPORARY TABLE r AS SELECT 1 a", "CREATE TEMPORARY TABLE r AS SELECT 2 a", True, "did, in r."),
+        ("SELECT 1 INTO @a", "SET @a = 2", True, "set different values"),
+        ("UPDATE t SET a = 'x'", "UPDATE t SET b = 'x'", True, "did, in t."),
+        ("UPDATE t SET f = 1234567", "UPDATE t SET f = 1234568", True, "did, in t."),
+        (*({"setup": OWN_COLUMN, "sql": f"UPDATE t SET extra = {n}"} for n in (1, 2)), True, "did, in t."),
+        ("SELECT 1 UNION SELECT 2", "SELECT 1; SELECT 2", True, "Taken together, they hold the same rows"),
+        ("SELECT 2, id FROM t", "SELECT 2.00, id + 0e0 FROM t ORDER BY id DESC", False, "the same rows"),
+        ("UPDATE t SET a = 'x'", "UPDATE t SET a = 'x' WHERE id > 0", False, "the same rows"),
+        ("SELECT MAX(id) FROM t", "SET @m = (SELECT MAX(id) FROM t); SELECT @m", False, "has it: @m of “other”"),
+        ("SELECT id FROM t", {"setup": OWN_COLUMN, "sql": "SELECT id FROM t"}, False, "has it: t.extra of “other”"),
+        ("SELECT 1", {"setup": "CREATE TABLE s (a INT)", "sql": "INSERT s VALUE (1); SELECT 1"}, None, "as far as"),
+        ("DO 1", "DO 2", None, "Nothing was compared"),
+    ],
+)
+def test_all_that_variants_return_set_and_leave_is_compared(lab, one, other, differ, said):
+    mine = lab.variants({"one": one, "other": other}, setup=PAIRS)
+    digests = [case.rows for case in mine.cases(1, 1)]
+    assert (None if None in digests else digests[0] != digests[1]) is differ
+    assert said in repr(mine.remarks())
+    assert ("left the same rows" in repr(mine.remarks())) == (differ is False)
+
+
+def test_running_out_of_rows_is_seen_in_any_engine_and_inside_a_procedure(lab):
+    setup = """CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6), (7), (8), (9);
+               CREATE TABLE m ENGINE = MyISAM SELECT * FROM t;
+               CREATE PROCEDURE remove(k INT) BEGIN DELETE FROM t WHERE id = k; SELECT 1; END"""
+    variants = {
+        "call": "CALL remove(:k)",
+        "myisam": "DELETE FROM m WHERE id = :k",
+        "never": "UPDATE t SET id = 0 WHERE id = -:k",
+        "steady": "UPDATE m SET id = id + 10 WHERE id % 10 = :k",
+        "locking": "SELECT * FROM t WHERE id = :k FOR UPDATE",
+    }
+    mine = lab.variants(variants, setup=setup, values={"k": "integers(1, 9)"})
+    said = repr(mine.caveats(lab.measure("v", mine.cases(1, 0.1), unit="runs/s")))
+    assert "“call” ran out" in said and "“myisam” ran out" in said and "“never” found next to no rows" in said
+    assert "steady" not in said and "locking" not in said
+
+
+def test_a_variant_that_runs_once_a_trial_gets_fresh_values(lab):
+    variants = {"made": "CREATE TABLE r AS SELECT :k AS k", "altered": "CREATE TABLE r (k INT); INSERT r VALUE (:k)"}
+    mine, seen = lab.variants(variants, values={"k": "integers(1, 1000000000)"}), []
+    measure(lab, mine, check=lambda db: seen.append(db.value("SELECT k FROM r")))
+    assert len(set(seen)) >= 3 and all(seen.count(value) == 2 for value in seen)
+
+
+def test_a_rebuilt_table_is_the_same_table_and_the_others_are_left_alone(lab):
+    setup = """SET @@SESSION.SQL_LOG_BIN = 0; SET sql_mode = 'PIPES_AS_CONCAT';
+        CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1);
+        CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, p INT, v CHAR(9) COLLATE utf8mb4_bin,
+            at DATETIME NOT NULL DEFAULT '0000-00-00 00:00:00', FOREIGN KEY (p) REFERENCES parent (id));
+        INSERT INTO t (id) VALUES (1), (7); DELETE FROM t WHERE id = 7;
+        CREATE TRIGGER b BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v || '3';
+        CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v || '4';
+        CREATE TRIGGER c BEFORE INSERT ON t FOR EACH ROW PRECEDES b SET NEW.v = '1' || '2';
+        CREATE VIEW z AS SELECT id FROM t; CREATE VIEW y AS SELECT id FROM z"""
+    write = "INSERT INTO t (p, at) VALUES (1, NOW()); DELETE FROM t WHERE id = 1"
+    mine = lab.variants({"one": write, "other": {"setup": "DROP VIEW y, z", "sql": write}}, setup=setup)
+    assert "Left out of setup, since only a new replica needs it: “SET @@SESSION.SQL_LOG_BIN" in repr(mine.remarks())
+    ids = "SELECT table_id FROM information_schema.innodb_tables WHERE name = CONCAT(DATABASE(), '/parent')"
+    keys = "SELECT COUNT(*) FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()"
+    seen = set()
+    measure(lab, mine, check=lambda db: seen.add((*db.rows("SELECT id, v FROM t"), db.value(keys), db.value(ids))))
+    assert seen == {((8, "1234"), 1, lab.db.value(ids))}
+
+    start = mine.cases(1, 1)[0].setup
+    start(lab.db)
+    lab.db.execute("UPDATE parent SET id = 2")
+    start(lab.db)
+    assert lab.db.rows("SELECT * FROM parent, y") == ((1, 1),), "it goes by the server, whoever changed it"
+
+
+@pytest.mark.parametrize(
+    ("variant", "reads_only"),
+    [
+        ({"setup": "CREATE TABLE s AS SELECT 1", "sql": "SET @a = 1; SELECT * FROM s; CALL p()"}, True),
+        ("SELECT * FROM wiping", False),
+        ("CALL seldom(1)", False),
+    ],
+)
+def test_whether_variants_only_read(lab, variant, reads_only):
+    setup = f"""{PAIRS} CREATE FUNCTION wipe() RETURNS INT DETERMINISTIC BEGIN DELETE FROM t; RETURN 1; END;
+        CREATE VIEW wiping AS SELECT wipe(); CREATE PROCEDURE seldom(k INT) IF k = 2 THEN DELETE FROM t; END IF"""
+    assert lab.variants({"one": variant}, setup=setup).reads_only is reads_only
+
+
+def test_on_our_own_server_the_sql_keeps_its_schema_names_and_no_variant_inherits_a_setting(lab):
+    setup = "CREATE DATABASE app; USE app; CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)"
+    sql = "DELETE FROM app.t WHERE id = 1; CREATE TABLE r AS SELECT @@max_connect_errors AS errors FROM t"
+    variants = {"set": {"setup": "SET GLOBAL max_connect_errors = 7", "sql": sql}, "plain": sql}
+    for _ in range(2):
+        mine = lab.variants(variants, setup=setup)
+    m = measure(lab, mine, check=lambda db: {"errors": db.value("SELECT errors FROM app.r")}).metrics
+    assert m.errors.to_dict() == {"set": 7, "plain": 100}
+    lab.variants({"one": "SELECT 1"})
+    assert not lab.db.rows("SHOW DATABASES LIKE 'app'")
+
+
+# Those from here on open a lab of their own, which closes the shared one.
 def test_an_existing_schema_is_only_read_and_within_a_time_limit(host, password):
     for sql in (
         "CREATE DATABASE shop",
@@ -129,16 +245,29 @@ def test_a_case_runs_on_the_target_that_it_names():
         seen = lab.observe([*cases, Case("matched", look, target="other", settings={"sync_binlog": 1})])
         assert seen.seen.dropna().to_dict() == {"own": 11, "other": 17, "matched": 11}
         assert "no mysqld" in seen.skipped["absent"]
+        for value, digests, said in (("1", 3, "servers return different rows for “b”"), ("UUID()", 2, "not compared")):
+            variants = {"a": "SELECT * FROM r", "b": "SELECT @@sync_binlog + 1"}
+            mine = lab.variants(variants, setup=f"CREATE TABLE r AS SELECT {value} AS v")
+            assert len({case.rows for name in ("", "other") for case in mine.cases(1, 1, name)} - {None}) == digests
+            assert said in repr(mine.remarks())
         with pytest.raises(LabError, match="add_target"):
             lab.measure("e", [Case("lost", look, target="typo")])
 
 
-def test_a_borrowed_schema_is_left_empty_whatever_the_sql_made(host, password):
+def test_a_borrowed_schema_is_left_empty_whatever_the_sql_made_even_after_a_kill(host, password, home):
     host.admin.execute("CREATE DATABASE lent")
+    setup = """CREATE TABLE a (i INT); ALTER TABLE a ADD j INT, RENAME b; /*!50001 CREATE VIEW v AS SELECT 1 */;
+               CREATE PROCEDURE p() CREATE TABLE inside (i INT); CALL p()"""
+    url = account(host, "borrower", "ALL ON lent.*") + "/lent"
     try:
-        setup = "CREATE TABLE a (i INT); ALTER TABLE a ADD j INT, RENAME b; /*!50001 CREATE VIEW v AS SELECT 1 */"
-        with Lab.open(account(host, "borrower", "ALL ON lent.*") + "/lent", rounds=1) as lab:
+        with Lab.open(url, rounds=1) as lab:
             measure(lab, lab.variants({"one": {"setup": "RENAME TABLE b TO c, c TO d", "sql": "TABLE d"}}, setup=setup))
+        assert host.admin.execute("SHOW TABLES FROM lent") == 0
+
+        stuck = f"lab.variants({{'one': 'DO 1'}}, setup={setup + '; DO SLEEP(600)'!r})"
+        with script(f"from mysqllab import *\nlab = Lab.open({url!r})\nprint(1)\n{stuck}"):
+            eventually(lambda: host.admin.rows("SHOW TABLES FROM lent LIKE 'inside'"))
+        assert cli("clean", MYSQL_PWD=PASSWORD).returncode == 0
         assert host.admin.execute("SHOW TABLES FROM lent") == 0
     finally:
         host.admin.execute("DROP DATABASE lent")

@@ -8,7 +8,7 @@ from mysqllab.connection.address import Address
 from mysqllab.errors import LabError, Rejected, ServerError, Unavailable
 
 DISK_FULL = re.compile(r"No space left|Disk (is )?full|disk is full|errno:? 28\b|error (number )?28\b|quota exceeded")
-_LOST = {0, 1053, 1152, 1317, 1927, 2003, 2006, 2013, 3169, 4031}
+_LOST = {0, 1053, 1152, 1927, 2003, 2006, 2013, 3169, 4031}
 _LOCAL_INFILE = "LOAD DATA LOCAL is off on this server; local_infile=ON would allow it"
 _PRIVILEGE = "the account lacks a privilege, and granting it would allow this"
 _WOULD_ALLOW = {

@@ -42,6 +42,10 @@ _ALL = [
     Metric("bytes_sent", "bytes", "status", "Bytes_sent"),
     Metric("rows_read", "rows", "status", "Innodb_rows_read"),
     Metric("rows_written", "rows", "status", "Innodb_rows_inserted Innodb_rows_updated Innodb_rows_deleted"),
+    # In any engine, and in the server's own temporary tables too.
+    Metric("row_inserts", "rows", "status", "Handler_write"),
+    Metric("row_updates", "rows", "status", "Handler_update"),
+    Metric("row_deletes", "rows", "status", "Handler_delete"),
     Metric("page_requests", "pages", "status", "Innodb_buffer_pool_read_requests"),
     Metric("page_changes", "pages", "status", "Innodb_buffer_pool_write_requests"),
     Metric("page_reads", "pages", "status", "Innodb_pages_read"),

@@ -12,7 +12,7 @@ from contextlib import suppress
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
-from mysqllab.sql.script import created
+from mysqllab.sql.names import created
 
 MARKER, MARK = "_mysqllab", "mysqllab scratch schema"
 Object = tuple[str, str]  # kind and name

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from mysqllab.data.column import Column
 from mysqllab.errors import BadInput, unknown
-from mysqllab.sql.tokens import marks
+from mysqllab.sql.names import marks
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Work:
         return [self._parse(sql) for sql in ([self.sql] if isinstance(self.sql, str) else self.sql)]
 
     def _parse(self, sql: str) -> Statement:
-        found = marks(sql)
+        found = marks(sql, self.values)
         for mark in found:
             if mark.text not in self.values:
                 raise unknown("value in the SQL", mark.text, self.values)

@@ -1,23 +1,43 @@
-"""SQL as people paste it, and variants as they write them in a cell or a profile."""
+"""Variants as people write them in a cell or a profile."""
 
 import ast
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from mysqllab.connection.session import Session
 from mysqllab.data import column
-from mysqllab.errors import BadInput, unknown
-from mysqllab.sql.script import split
-from mysqllab.sql.tokens import keys
+from mysqllab.errors import BadInput, Rejected, Unavailable, unknown
+from mysqllab.sql import names
+from mysqllab.sql.grammar import QUERIES
+from mysqllab.sql.script import Script, Statement, require_size
 from mysqllab.workloads.clients.work import Work
 
+MOST_VARIANTS = 100
 
-def statements(given: Any, what: str) -> list[str]:
-    """From text with any number of statements, as the mysql client would read it, or from a list of such texts."""
+
+@contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Says in an error whose SQL it was."""
+    try:
+        yield
+    except (Rejected, Unavailable) as error:
+        raise Rejected(f"{what} failed: {str(error).rstrip('.')}.", getattr(error, "code", 0)) from None
+    except BadInput as error:
+        raise BadInput(f"{what}: {error}") from None
+
+
+def statements(given: Any, what: str, script: Script) -> list[Statement]:
+    """From text with any number of statements, or from a list of such texts."""
     texts = [given] if isinstance(given, str) else given or []
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise BadInput(f"{what} must be SQL text, or a list of such texts. In YAML, quote it or write it after a |.")
-    return [piece for text in texts for piece in split(text.removeprefix("\ufeff"))]
+    require_size(sum(map(len, texts)))
+    return [statement for text in texts for statement in script.split(text)]
 
 
 def _kind(name: str, written: Any) -> column.Column:
@@ -37,31 +57,60 @@ def _kind(name: str, written: Any) -> column.Column:
 @dataclass(frozen=True)
 class Variant:
     name: str
-    work: Work
-    setup: list[str]  # before each trial
+    setup: list[Statement]  # before each trial
+    sql: list[Statement]
     kinds: dict[str, column.Column]
+    work: Work
+
+    @property
+    def has_values(self) -> bool:
+        return any(statement.bound for statement in self.work.statements)
+
+    @property
+    def session(self) -> list[Statement]:
+        """Those of its set-up whose effect ends with the connection, so that each of its clients needs them."""
+        return [
+            statement
+            for statement in self.setup
+            if statement.verb in ("SET", "USE", "PREPARE")
+            or (statement.verb in (*QUERIES, "DO") and names.variables(statement.tokens))
+        ]
+
+    def drawn(self, db: Session, seed: int, draw: int) -> list[str]:
+        """Its statements with values in them: the same values for every variant."""
+        literals = {}
+        for name, kind in self.kinds.items():
+            rng = np.random.default_rng([seed, zlib.crc32(name.encode()), draw])
+            value = kind.make(rng, np.array([draw]))[0].as_py()
+            literals[name] = f"X'{value.hex()}'" if isinstance(value, bytes) else db.wire.escape(value)
+        texts = []
+        for statement in self.work.statements:
+            values = [*(literals[name] for name in statement.bound), ""]
+            texts.append("".join(text + value for text, value in zip(statement.variants[0], values, strict=True)))
+        return texts
 
 
-def _variant(name: str, given: Any, values: dict[str, column.Column]) -> Variant:
-    parts = given if isinstance(given, Mapping) else {"sql": given}
+def _variant(name: str, given: Any, kinds: dict[str, column.Column]) -> Variant:
+    parts, script = given if isinstance(given, Mapping) else {"sql": given}, Script()
     for key in parts.keys() - {"sql", "setup"}:
         raise unknown("key", key, ("sql", "setup"))
-    if not (sql := statements(parts.get("sql"), "Its SQL")):
+    setup = statements(parts.get("setup"), "Its set-up", script)
+    if not (sql := statements(parts.get("sql"), "Its SQL", script)):
         raise BadInput("It has no statement. Give it SQL, or a mapping with `sql` and `setup`.")
-    setup = statements(parts.get("setup"), "Its set-up")
-    if any(keys(statement)[:2] == ["CREATE", "TEMPORARY"] for statement in setup):
+    if any(s.verb == "CREATE" and [token.key for token in s.tokens[1:2]] == ["TEMPORARY"] for s in setup):
         raise BadInput("Its set-up makes a temporary table, which its clients could not see. Make an ordinary one.")
-    return Variant(name, Work(sql, values), setup, values)
+    return Variant(name, setup, sql, kinds, Work([statement.text for statement in sql], kinds))
 
 
 def read_variants(given: Mapping[str, Any], values: Mapping[str, Any] | None) -> list[Variant]:
     if not isinstance(given, Mapping) or not given or not isinstance(values, Mapping | None):
         raise BadInput("`variants` must map at least one name to its SQL, and `values` names to kinds of value.")
+    if len(given) > MOST_VARIANTS:
+        raise BadInput(f"There are {len(given):,} variants, and the limit is {MOST_VARIANTS}. Compare fewer at a time.")
+    require_size(len(str(list(given.values()))))
     kinds = {str(name): _kind(name, written) for name, written in (values or {}).items()}
     variants = []
     for name, own in given.items():
-        try:
+        with naming(f"The variant “{name}”"):
             variants.append(_variant(str(name), own, kinds))
-        except BadInput as error:
-            raise BadInput(f"The variant “{name}”: {error}") from None
     return variants
