@@ -1,14 +1,14 @@
 """The one object that a notebook opens."""
 
-import ast
 import atexit
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from itertools import dropwhile, takewhile
 from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -21,9 +21,9 @@ from mysqllab.connection.session import Session, quoted
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
 from mysqllab.measuring.bench import Servers
-from mysqllab.measuring.design import design_for, fit_protocol
+from mysqllab.measuring.design import design_for, fit_protocol, to_slice
 from mysqllab.measuring.observe import observe
-from mysqllab.measuring.scheduler import Pace, Scheduler
+from mysqllab.measuring.scheduler import Effort, Scheduler
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.metrics import METRICS
 from mysqllab.results.provenance import client_provenance
@@ -47,6 +47,7 @@ from mysqllab.workloads.pasted.variants import Variants
 # Set by the batch runner to the run folder and the notebook's stem, as FOLDER/STEM.
 RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
 _SWEEP_ROUNDS = 3
+_LITERALS = (str, int, float, list, tuple, dict, type(None))
 _SECOND_TARGET = ("other", "other_server", "other_hardware")  # recorded with that server, and not as sizes
 
 
@@ -65,14 +66,11 @@ def _results_place(notebook: str) -> tuple[Path, str]:
     return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S-%f}-{notebook}").absolute(), notebook
 
 
-def _parameter_names(cells: list[str]) -> list[str]:
-    """A kernel does not see a cell's tags, so the parameters cell is known by giving `target` a value."""
-    names = []
-    for cell in cells:
-        with suppress(SyntaxError):
-            assigned = [ast.unparse(node.targets[0]) for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
-            names += assigned if "target" in assigned else []
-    return names
+def _parameters_in(scope: dict[str, Any]) -> dict[str, Any]:
+    """A kernel sees no cell's tags, but names keep their order: from `target` up to `footprint` or an import."""
+    public = dropwhile(lambda name: name != "target", (name for name in scope if not name.startswith("_")))
+    names = takewhile(lambda name: name != "footprint" and isinstance(scope[name], _LITERALS), public)
+    return {name: scope[name] for name in names}
 
 
 def _start(server: Server, options: Mapping[str, Any] | None, hardware: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -88,17 +86,17 @@ class Lab:
     _current: ClassVar["Lab | None"] = None
 
     def __init__(
-        self, server: Server, notebook: str, pace: Pace, provenance: dict[str, Any], footprint: Footprint
+        self, server: Server, notebook: str, rounds: int, seed: int, provenance: dict[str, Any], footprint: Footprint
     ) -> None:
         self._servers: Servers = {"": server}
         self._footprint = footprint
-        self._notebook, self._pace, self._provenance = notebook, pace, provenance
+        self._notebook, self._rounds, self._seed, self._provenance = notebook, rounds, seed, provenance
         self.folder, stem = _results_place(notebook)
         self._recorder = Recorder(self.folder, stem, provenance)
         self._db: Session | None = None
         self._db_address = server.logins.address
         self._step_names: list[str] = []
-        self._workers = LocalWorkers()
+        self._workers, self._sampler = LocalWorkers(), LocalWorkers()
 
     @classmethod
     def open(
@@ -125,7 +123,7 @@ class Lab:
         with ExitStack() as on_failure:
             on_failure.callback(started.close)
             provenance = client_provenance() | {"parameters": parameters} | _start(started, server, hardware)
-            lab = cls(started, notebook, Pace(rounds, 0, seed), provenance, declared)
+            lab = cls(started, notebook, rounds, seed, provenance, declared)
             on_failure.pop_all()
         cls._current = lab
         atexit.register(lab.close)
@@ -135,11 +133,11 @@ class Lab:
     def here(cls, notebook: str = "lab") -> "Lab":
         """Open the lab of the calling notebook, from its parameters and `footprint` as they now stand."""
         scope = inspect.stack(0)[1].frame.f_globals
-        given = {name: scope[name] for name in _parameter_names(scope.get("In", [])) if name in scope}
+        given = _parameters_in(scope)
         if "target" not in given:
             raise BadInput("Lab.here needs a notebook whose parameters cell has run. Elsewhere, use Lab.open.")
-        own = {name: given.pop(name) for name in ("target", "server", "hardware", "rounds", "seed") if name in given}
-        sizes = {name: value for name, value in given.items() if name not in _SECOND_TARGET}
+        own = {name: scope[name] for name in ("target", "server", "hardware", "rounds", "seed") if name in scope}
+        sizes = {name: value for name, value in given.items() if name not in (*own, *_SECOND_TARGET)}
         return cls.open(**own, notebook=notebook, parameters=sizes, footprint=scope.get("footprint"))
 
     def add_target(
@@ -180,13 +178,14 @@ class Lab:
         if not name or name not in self._servers:
             raise unknown("added target", name, filter(None, self._servers))
         other = self._provenance.get("others", {}).get(name, self._provenance)
-        return differences(self._provenance["server"]["settings"], other["server"]["settings"])
+        return differences(self._provenance, other)
 
     def close(self) -> None:
         """Stop our own servers, and leave remote ones as they were found."""
         running, self._servers = self._running, {}
         atexit.unregister(self.close)
         self._workers.close()
+        self._sampler.close()
         if self._db:
             self._db.close()
         with ExitStack() as each:
@@ -277,7 +276,7 @@ class Lab:
     ) -> Variants:
         """Read pasted SQL, run its set-up, and try each variant. Raises if one fails, and names it."""
         self._refuse_open_transaction()
-        return Variants(self._running, read_variants(variants, values), setup, schema, time_limit, self._pace.seed)
+        return Variants(self._running, read_variants(variants, values), setup, schema, time_limit, self._seed)
 
     def measure(
         self,
@@ -293,17 +292,18 @@ class Lab:
         seconds: float | None = None,
         budget: float = 0,
         axis: str = "",
+        sliced: bool | Collection[str] = False,
     ) -> Experiment:
         """Run the cases in interleaved rounds. Measuring a name again replaces its samples."""
         chosen, design = design_for(name, cases, title, unit, axis, rows, into, seconds)
         self._refuse_open_transaction()
         chosen, note = fit_protocol(chosen, self._running)
-        design = replace(design, note=note)
-        rules = Rules(self._workers, (self._pace.seed,), setup, rows, into, check, seconds, not design.is_duration)
+        design = replace(design, note=note, sliced=to_slice(chosen, sliced, self._running, seconds, setup))
+        rules = Rules(self._workers, (self._seed,), setup, rows, into, check, seconds, not design.is_duration)
         draws_curve = bool(axis) or (not design.is_duration and all(c.workload.step_names() for c in chosen))
-        rounds = min(self._pace.rounds, max(self._pace.rounds - 2, _SWEEP_ROUNDS)) if draws_curve else self._pace.rounds
-        outcome = Scheduler(self._servers, self._recorder, design, chosen, rules).run(
-            Pace(rounds, budget, self._pace.seed)
+        rounds = min(self._rounds, max(self._rounds - 2, _SWEEP_ROUNDS)) if draws_curve else self._rounds
+        outcome = Scheduler(self._servers, self._recorder, self._sampler, design, chosen, rules).run(
+            Effort(rounds, budget)
         )
         if design.is_duration:
             self._step_names += [step for case in chosen for step in case.workload.step_names()]
@@ -325,7 +325,7 @@ class Lab:
         """
         chosen, _ = design_for("observe", cases, "", "s", "", rows, into, None)
         self._refuse_open_transaction()
-        rules = Rules(self._workers, (self._pace.seed,), setup, rows, into)
+        rules = Rules(self._workers, (self._seed,), setup, rows, into)
         return observe(self._servers, fit_protocol(chosen, self._running)[0], rules, list(columns))
 
     def _refuse_open_transaction(self) -> None:

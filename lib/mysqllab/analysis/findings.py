@@ -7,32 +7,77 @@ import numpy as np
 import pandas as pd
 
 from mysqllab.analysis.limits import Limit, limit
-from mysqllab.analysis.paired import estimate, verdict
+from mysqllab.analysis.paired import ERROR_RATE, Estimate, error_rate, estimate, verdict
 from mysqllab.errors import unknown
 from mysqllab.results.metrics import combines
-from mysqllab.results.model import TIMELINE, Finding, Outcome
+from mysqllab.results.model import BEFORE, TIMELINE, Finding, Outcome
 
 
-@lru_cache(maxsize=4)
-def trials(outcome: Outcome) -> pd.DataFrame:
-    """One row for each trial that counts, indexed by case and round, with each metric combined over its steps.
+def _counted(outcome: Outcome) -> pd.DataFrame:
+    """Less the rounds that confirm a winner, and the cases that have a problem.
 
     A case with one invalid trial loses them all: the ones that happened to pass are no fair sample.
     """
     samples = outcome.samples[~outcome.samples.case.isin(list(outcome.problems))]
+    return samples[~samples["round"].isin(samples["round"][samples.metric == "confirming"])]
+
+
+def confirmation(outcome: Outcome, case: str, baseline: str) -> Finding | None:
+    """The comparison in the fresh rounds that a winner got, if it got any."""
+    marks = outcome.samples[(outcome.samples.metric == "confirming") & (outcome.samples.step == BEFORE)]
+    if not {case, baseline} <= set(marks.case):
+        return None
+    fresh = outcome.samples[outcome.samples["round"].isin(marks["round"][marks.case == case])]
+    alone = replace(outcome, design=replace(outcome.design, looks=()), samples=fresh[fresh.metric != "confirming"])
+    return compare(alone, case, baseline)
+
+
+@lru_cache(maxsize=4)
+def trials(outcome: Outcome) -> pd.DataFrame:
+    """One row for each trial that counts, indexed by case and round, with each metric combined over its steps."""
+    samples = _counted(outcome)
     samples = samples[~samples.step.astype(str).str.startswith(TIMELINE)]
     # The percentiles of a trial's merged histogram come after those of its steps.
     parts = samples.groupby(["case", "round", "metric"]).value.agg(sum="sum", mean="mean", histogram="last")
     chosen = parts.columns.get_indexer(parts.index.get_level_values("metric").map(combines))
     wide = pd.Series(parts.to_numpy()[np.arange(len(parts)), chosen], parts.index).unstack("metric")
-    wide = wide.reindex(columns=wide.columns.union(["seconds", "work"])).astype(float)
+    wide = wide.reindex(columns=wide.columns.union(["seconds", "work", "generation"])).astype(float)
     value = wide.seconds if outcome.design.is_duration else wide.work / wide.seconds
     return wide.assign(value=value, speed=1 / value if outcome.design.is_duration else value)
 
 
+@lru_cache(maxsize=16)
+def _by_case(outcome: Outcome, metric: str) -> dict[str, pd.Series]:
+    return {str(case): own.droplevel("case") for case, own in trials(outcome)[metric].groupby("case")}
+
+
 def by_round(outcome: Outcome, case: str, metric: str) -> pd.Series:
-    table = trials(outcome)
-    return table[table.index.get_level_values("case") == case][metric].droplevel("case")
+    return _by_case(outcome, metric).get(case, pd.Series(dtype=float))
+
+
+def _ratios(outcome: Outcome, case: str, baseline: str) -> pd.Series:
+    """By round. Cases that ran in different groups have none in common, and go through the baseline that both had."""
+    ratios = (by_round(outcome, case, "speed") / by_round(outcome, baseline, "speed")).dropna()
+    own = {record.baseline for record in outcome.design.cases if record.name in (case, baseline)}
+    if ratios.empty and len(own) == 1 and not own & {case, baseline}:
+        first, second = (_ratios(outcome, name, min(own)) for name in (case, baseline))
+        return first.iloc[: len(second)] / second.iloc[: len(first)].to_numpy()
+    return ratios
+
+
+def _estimate(outcome: Outcome, case: str, baseline: str, rate: float) -> Estimate | None:
+    if (ratios := _ratios(outcome, case, baseline)).empty:
+        return None
+    share = next((part for last, part in outcome.design.looks if last >= ratios.index.max()), 1)
+    found = estimate(ratios, rate * share, by_round(outcome, case, "generation")[ratios.index].fillna(0))
+    return replace(found, chance=found.chance / share)
+
+
+@lru_cache(maxsize=4)
+def _error_rate(outcome: Outcome) -> float:
+    cases = [case for case in outcome.design.cases if outcome.design.looks and case.name != case.baseline]
+    estimates = (_estimate(outcome, case.name, case.baseline, ERROR_RATE) for case in cases)
+    return error_rate([found.chance for found in estimates if found])
 
 
 @lru_cache(maxsize=4)
@@ -44,6 +89,7 @@ def mean_trials(outcome: Outcome) -> dict[str, dict[str, float]]:
     return {str(case): own.dropna().to_dict() for case, own in means.iterrows()}
 
 
+@lru_cache(maxsize=1024)
 def limit_of(outcome: Outcome, case: str) -> Limit:
     means = mean_trials(outcome).get(case)
     return limit(means) if means else Limit()
@@ -61,15 +107,17 @@ def compare(outcome: Outcome, case: str, baseline: str) -> Finding:
     values = by_round(outcome, case, "value")
     if values.empty:
         return replace(finding, reason="the experiment was stopped before this case ran")
-    finding = replace(finding, value=estimate(values).centre, rounds=len(values), limit=limit_of(outcome, case).name)
+    held, digests = limit_of(outcome, case), {record.name: record.rows for record in design.cases}
+    shares = {name: round(share, 4) for name, share in held.shares.items()} if design.looks and held.shares else None
+    finding = replace(finding, value=estimate(values).centre, rounds=len(values), limit=held.name, shares=shares)
     if case == baseline:
         return replace(finding, verdict="baseline", ratio=1.0, low=1.0, high=1.0)
-    ratios = (by_round(outcome, case, "speed") / by_round(outcome, baseline, "speed")).dropna()
-    if ratios.empty:
+    if digests[case] and digests[baseline]:
+        finding = replace(finding, rows_differ=digests[case] != digests[baseline])
+    if not (ratio := _estimate(outcome, case, baseline, _error_rate(outcome))):
         problem = outcome.problems.get(baseline)
         why = f"was {problem.verdict}: {problem.reason}" if problem else "did not run"
         return replace(finding, reason=f"its baseline {why}")
-    ratio = estimate(ratios)
     return replace(
         finding, verdict=verdict(ratio), ratio=ratio.centre, low=ratio.low, high=ratio.high, rounds=ratio.rounds
     )
@@ -88,7 +136,7 @@ def fastest_first(outcome: Outcome, family: str | None = None) -> list[Finding]:
 
 def steps(outcome: Outcome) -> pd.DataFrame:
     """Each timed step of each trial that counts, in the order run: case, round, step and its metrics."""
-    samples = outcome.samples[~outcome.samples.case.isin(list(outcome.problems))]
+    samples = _counted(outcome)
     keys = ["case", "round", "step"]
     wide = samples.pivot_table(index=keys, columns="metric", values="value").reset_index()
     timed = samples.loc[samples.metric == "seconds", keys].merge(wide, on=keys)
@@ -97,7 +145,7 @@ def steps(outcome: Outcome) -> pd.DataFrame:
 
 def timeline(outcome: Outcome) -> pd.DataFrame:
     """Each point in time of each trial that counts: case, round, `at`, `rate`, and any gauges."""
-    samples = outcome.samples[~outcome.samples.case.isin(list(outcome.problems))]
+    samples = _counted(outcome)
     points = samples[samples.step.astype(str).str.startswith(TIMELINE)]
     wide = points.pivot_table(index=["case", "round", "step"], columns="metric", values="value", sort=False)
     wide = wide.reset_index().drop(columns="step")

@@ -14,6 +14,7 @@ from mysqllab.batch.profiles import Batch, Job
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import FORMAT_VERSION, CannotWrite, read_record, read_results, write_json
+from mysqllab.servers.local import sharing_templates
 from mysqllab.servers.targets import clean
 from mysqllab.servers.workspace import sweep
 from mysqllab.views.numbers import duration
@@ -41,7 +42,7 @@ def run(batches: list[Batch], out: Path | None, resume: bool) -> int:
         elif place != places[0]:  # or a bad option would come to light hours from now
             try_server(batch.jobs[0])
     sweep()
-    with folders.held(top):
+    with folders.held(top), sharing_templates():
         status, page = 0, top / "index.html"
         go_on = f"To go on later, repeat the command with: --resume --out {top}"
         try:

@@ -57,40 +57,45 @@ class Logins:
     def __init__(self, schema: str, owner: Owner | None = None) -> None:
         self.schema, self.owner = schema, owner
         self.notes: list[str] = []  # what was asked for and could not be applied
-        self.session_sql = ""
+        self.under_test: set[str] = set()  # settings that a trial's sessions take from the server, and not from us
+        self._fixed: dict[str, int | str] = {}
         self.on_create: Callable[[str], None] | None = None
         self._admin: Session | None = None
 
-    def login(self, schema: str | None = None) -> Session:
+    def login(self, schema: str | None = None, for_trial: bool = False) -> Session:
         wire = Wire(replace(self.address, schema=schema))
         db = Session(self, wire)
-        if not self.session_sql:
+        if not self._fixed:
             db.execute("SET sql_select_limit = 1000000, sql_big_selects = 1")
             self.defaults = variables(db)
-            self.session_sql = self._session_sql(db)
-        db.execute(self.session_sql)
+            self._find_fixed(db)
+        db.execute(self.session_sql(for_trial))
         lock = session_lock(self.schema, wire.thread_id())
         wire.max_statement = db.value("SELECT @@max_allowed_packet, GET_LOCK(%s, 0)", [lock]) - 64
         wire.take_warnings()
         return db
 
-    def _session_sql(self, db: Session) -> str:
-        assignments = []
+    def _find_fixed(self, db: Session) -> None:
         for name, value in SESSION_SETTINGS.items():
             if name in self.defaults:
                 try:
                     db.execute(f"SET SESSION {name} = {value!r}")
-                    assignments.append(f"SESSION {name} = {value!r}")
+                    self._fixed[name] = value
                 except (Rejected, Unavailable):
                     if not same_value(self.defaults[name], value):
                         self.notes.append(f"Sessions run with {name}={self.defaults[name]}, which cannot be changed.")
-        return "SET " + ", ".join(assignments)
 
-    def connect(self, connections: int = 1) -> Session:
+    def session_sql(self, for_trial: bool) -> str:
+        values = {name: repr(value) for name, value in self._fixed.items()}
+        if for_trial:
+            values |= {name: f"@@GLOBAL.{name}" for name in self.under_test & values.keys()}
+        return "SET " + ", ".join(f"SESSION {name} = {value}" for name, value in values.items())
+
+    def connect(self, connections: int = 1, for_trial: bool = False) -> Session:
         """A session in the run's schema, with others ready for `Session.parallel`."""
-        db = self.login(self.schema)
+        db = self.login(self.schema, for_trial)
         try:
-            db.team += (self.login(self.schema) for _ in range(connections - 1))
+            db.team += (self.login(self.schema, for_trial) for _ in range(connections - 1))
         except BaseException:
             db.close()
             raise

@@ -31,7 +31,7 @@ class Origin(Protocol):
 
     owner: Owner | None
 
-    def connect(self) -> "Session": ...
+    def connect(self, connections: int = 1, for_trial: bool = False) -> "Session": ...
     def kill_session(self, thread: int) -> None: ...
 
 
@@ -130,7 +130,7 @@ class Session:
 
     def _reconnect(self) -> None:
         self.close()
-        self._attach(self._origin.connect().wire)
+        self._attach(self._origin.connect(for_trial=True).wire)
 
     def checksum(self, table: str, columns: Iterable[str] | None = None) -> tuple[int, int]:
         """A table's row count, and the sum of its rows' CRC-32s."""

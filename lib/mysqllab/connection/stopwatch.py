@@ -9,6 +9,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self._paused = self._paused_cpu = 0.0
         self._depth = 0
+        self.pauses: list[tuple[float, float]] | None = None  # if a list, each pause is noted in it
 
     def seconds(self) -> float:
         return time.perf_counter() - self._paused
@@ -27,3 +28,5 @@ class Stopwatch:
             if not self._depth:
                 self._paused_cpu += time.process_time() - cpu
                 self._paused += time.perf_counter() - wall
+                if self.pauses is not None:
+                    self.pauses.append((wall, time.perf_counter()))

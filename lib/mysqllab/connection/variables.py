@@ -4,9 +4,17 @@ import re
 
 from mysqllab.connection.session import Session, quoted
 
+REDO_CAPACITY = "innodb_redo_log_capacity"
 
-def variables(db: Session) -> dict[str, str]:
-    return dict(db.rows("SHOW GLOBAL VARIABLES"))
+
+def variables(db: Session, *names: str) -> dict[str, str]:
+    """Those of these that the server has, or with no names, all."""
+    show = "SHOW GLOBAL VARIABLES"
+    found = dict(db.rows(f"{show} WHERE variable_name IN %s", [names]) if names else db.rows(show))
+    # Where innodb_log_file_size decided the capacity, the variable still shows its default.
+    if REDO_CAPACITY in found and (real := count(db, "Innodb_redo_log_capacity_resized")):
+        found[REDO_CAPACITY] = str(real)
+    return found
 
 
 def status(db: Session, *names: str) -> dict[str, float]:

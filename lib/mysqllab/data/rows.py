@@ -27,7 +27,7 @@ class Rows:
         if not kinds or not all(isinstance(name, str) and isinstance(kind, Column) for name, kind in kinds):
             raise BadInput("Rows needs a name and a kind for each column, such as {'id': column.serial()}.")
         self._count, self.columns = whole_number("The number of rows", count, 1, _MOST_ROWS), dict(columns)
-        self._seed = whole_number("The seed", seed, 0, 2**128)
+        self.seed = whole_number("The seed", seed, 0, 2**128)
         width = sum(column.width for column in columns.values())
         self.chunk_rows = rows_in_a_chunk(whole_number("The bytes in a row", width, 0, MOST_BYTES))
         self._checksums: dict[int, int] = {}
@@ -42,14 +42,14 @@ class Rows:
         return self.slice(0, min(whole_number("The number of rows", count, 0, _MOST_ROWS), self._count)).to_pandas()
 
     def first(self, count: int) -> "Rows":
-        return Rows(min(count, self._count), self.columns, self._seed)
+        return Rows(min(count, self._count), self.columns, self.seed)
 
     def _chunk(self, index: int) -> pa.Table:
         # Always a whole chunk, so that a row's values do not depend on how many rows follow it.
         numbers = np.arange(index * self.chunk_rows, (index + 1) * self.chunk_rows)
         return pa.table(
             {
-                name: column.make(np.random.default_rng([self._seed, zlib.crc32(name.encode()), index]), numbers)
+                name: column.make(np.random.default_rng([self.seed, zlib.crc32(name.encode()), index]), numbers)
                 for name, column in self.columns.items()
             }
         )

@@ -8,7 +8,7 @@ import psutil
 
 from mysqllab.connection.variables import status
 from mysqllab.errors import Rejected, Unavailable
-from mysqllab.results.metrics import GAUGES, read_from
+from mysqllab.results.metrics import GAUGES, METRICS, read_from
 from mysqllab.servers.base import Server
 
 _STATUS = {name: reads.split() for name, reads in read_from("status").items()}
@@ -24,6 +24,8 @@ _STATE = {
 
 
 def _sums(server: Server, expressions: dict[str, str], source: str) -> dict[str, float]:
+    if not expressions:
+        return {}
     with suppress(Rejected, Unavailable):
         sums = ", ".join(f"SUM({expression})" for expression in expressions.values())
         (row,) = server.admin.rows(f"SELECT {sums} FROM performance_schema.{source}")
@@ -31,14 +33,15 @@ def _sums(server: Server, expressions: dict[str, str], source: str) -> dict[str,
     return {}
 
 
-def from_files(server: Server) -> dict[str, float]:
-    return _sums(server, read_from("files"), "file_summary_by_event_name")
-
-
-def _from_statements(server: Server) -> dict[str, float]:
-    timers = read_from("statements")
-    found = _sums(server, timers, _STATEMENTS) or _sums(server, {"lock_seconds": timers["lock_seconds"]}, _STATEMENTS)
-    return {name: value for name, value in found.items() if value}  # a column may be there with nothing to fill it
+def _file_counters(server: Server) -> dict[str, str]:
+    """Those that performance_schema is set to collect. The others would read as 0."""
+    names = "'wait/io/file/innodb/innodb_log_file', 'wait/io/file/innodb/innodb_data_file', 'wait/io/file/sql/binlog'"
+    switches = {"counts": "enabled = 'NO'", "times": "timed = 'NO'"}
+    off = _sums(server, switches, f"setup_instruments WHERE name IN ({names})")
+    off |= _sums(server, {"all": "enabled = 'NO'"}, "setup_consumers WHERE name = 'global_instrumentation'")
+    if off.get("counts", 1) or off.get("all", 1):
+        return {}
+    return {name: reads for name, reads in read_from("files").items() if not off["times"] or METRICS[name].unit != "s"}
 
 
 def _from_status(server: Server) -> dict[str, float]:
@@ -57,10 +60,23 @@ class Counters:
     """The change in each counter that this server and account show. It is the `Meter` that workloads are given."""
 
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self._server, self._files = server, _file_counters(server)
+        # Before 8.0.28 this fails for want of the CPU column, and there the lock time meant something else anyway.
+        self._statements = {
+            name: read_from("statements")[name]
+            for name, total in self._timers(read_from("statements")).items()
+            if total
+        }
+        self.sees_syncs, self.sees_cpu = "log_sync_seconds" in self._files, "statement_cpu" in self._statements
+
+    def _timers(self, expressions: dict[str, str]) -> dict[str, float]:
+        return _sums(self._server, expressions, _STATEMENTS)
+
+    def _from_schema(self) -> dict[str, float]:
+        return self._timers(self._statements) | _sums(self._server, self._files, "file_summary_by_event_name")
 
     def start(self) -> None:
-        self._slow = from_files(self._server) | _from_statements(self._server)
+        self._slow = self._from_schema()
         self.leave_out_warm_up(0)
 
     def leave_out_warm_up(self, share: float) -> None:
@@ -70,7 +86,7 @@ class Counters:
     def stop(self) -> dict[str, float]:
         # In reverse order, so that the clocks count little of the reading itself.
         server = self._server
-        now = _from_processes(server) | _from_status(server) | _from_statements(server) | from_files(server)
+        now = _from_processes(server) | _from_status(server) | self._from_schema()
         changes = {name: (now[name] - then) * self._kept for name, then in self._slow.items() if name in now}
         changes |= {name: now[name] - then for name, then in self._quick.items() if name in now}
         binlog_syncs = changes.get("binlog_syncs", 0 if server.defaults.get("log_bin") == "OFF" else None)

@@ -1,14 +1,17 @@
 """Checking an experiment before any of it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
-from mysqllab.results.model import AFTER, BEFORE, CaseRecord, Design
+from mysqllab.results.model import AFTER, BEFORE, SAMPLED, CaseRecord, Design
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, normalise
+from mysqllab.servers.settings import FIXED_AT_BIRTH
+from mysqllab.sql.tokens import key_at, tokens
+from mysqllab.workloads.actions import Actions, listed
 from mysqllab.workloads.case import Case
 
 
@@ -50,8 +53,8 @@ def design_for(
             raise unknown("baseline", case.baseline, names)
         if axis and case.x is None:
             raise BadInput(f"The case {case.name!r} has no place on the axis {axis!r}. Give it x=...")
-        if {BEFORE, AFTER} & set(case.workload.step_names()):
-            raise BadInput(f"The step names {BEFORE} and {AFTER} are taken. Choose others.")
+        if {BEFORE, AFTER, SAMPLED} & set(case.workload.step_names()):
+            raise BadInput(f"The step names {BEFORE}, {AFTER} and {SAMPLED} are taken. Choose others.")
         Hardware.check(case.hardware, "hardware")
     records = tuple(_record(case, names[0]) for case in cases)
     return cases, Design(name, title or name, unit, records, axis, len(rows) if rows is not None else None, seconds)
@@ -70,3 +73,36 @@ def fit_protocol(cases: list[Case], servers: dict[str, Server]) -> tuple[list[Ca
                     "server's max_prepared_stmt_count."
                 )
     return cases, ""
+
+
+def to_slice(
+    cases: list[Case], asked: bool | Collection[str], servers: dict[str, Server], time_box: float | None, setup: Actions
+) -> tuple[str, ...]:
+    """The names of the cases that were asked for, or none if they cannot all be alive at once."""
+    names = [case.name for case in cases]
+    for name in () if isinstance(asked, bool) else set(asked) - set(names):
+        raise unknown("case to slice", name, names)
+    chosen = [case for case in cases if (asked if isinstance(asked, bool) else case.name in asked)]
+    for case in chosen:
+        if not case.workload.steady_seconds(time_box) or normalise(case.settings).keys() & FIXED_AT_BIRTH:
+            raise BadInput(
+                f"The case {case.name!r} cannot be sliced. Give `rows` and `seconds`, or Clients with no rate."
+            )
+        if (case.baseline or names[0]) not in (own.name for own in chosen):
+            raise BadInput(f"The case {case.name!r} is sliced and its baseline is not. Slice both, or neither.")
+    texts = [action for action in listed(setup) if isinstance(action, str)]
+    if chosen and any(key_at(tokens(sql), 0) == "SET" for sql in texts):
+        raise BadInput("In slices, `setup` runs once, on a connection of its own. Move its SET to each case's set-up.")
+    for target, server in servers.items():
+        own = [case for case in chosen if case.target == target]
+        demands = [demand for case in own for demand in case.workload.demands()]
+        connections = sum(case.connections for case in own) + sum(count for count, _ in demands)
+        statements = sum(count for _, count in demands)
+        if own and (
+            connections > min(server.spare_connections(), server.announced_connections)
+            or statements > max(server.spare_statements(), 0)
+        ):
+            return ()
+        if not server.owned and any(case.apart for case in own):
+            return ()
+    return tuple(case.name for case in chosen)

@@ -7,7 +7,7 @@ import pandas as pd
 from mysqllab.errors import Rejected
 from mysqllab.measuring.bench import Bench, Servers
 from mysqllab.measuring.trial import Rules
-from mysqllab.results.metrics import GAUGES, METRICS
+from mysqllab.results.metrics import GAUGES, METRICS, combines
 from mysqllab.results.model import AFTER
 from mysqllab.views.progress import Progress
 from mysqllab.workloads.case import Case
@@ -18,10 +18,13 @@ def observe(servers: Servers, cases: list[Case], rules: Rules, columns: list[str
     rows: list[dict[str, Any]] = []
     with Bench(servers, cases) as bench, Progress("observing", len(cases)) as progress:
         for case in cases:
-            trial = bench.run(rules, case, prime=False)
+            trial = bench.run(rules, case)
             if trial.problem and trial.problem.verdict == "invalid":
                 raise Rejected(f"The case {case.name!r} failed its check: {trial.problem.reason}")
-            totals = pd.DataFrame(trial.samples.values()).sum().to_dict()
+            totals = {
+                name: values.mean() if combines(str(name)) == "mean" else values.sum()
+                for name, values in pd.DataFrame(trial.samples.values()).items()
+            }
             timeline = pd.DataFrame(trial.timeline, columns=["at", "rate", *GAUGES])
             if trial.problem:
                 rows.append({"skipped": trial.problem.reason})

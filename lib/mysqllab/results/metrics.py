@@ -68,6 +68,12 @@ _ALL = [
     Metric("binlog_sync_seconds", "s", "files", _file("binlog", "sum_timer_misc / 1e12")),
     Metric("log_sync_seconds", "s", "files", _file("binlog|innodb_log_file", "sum_timer_misc / 1e12")),
     Metric("page_read_seconds", "s", "files", _file("innodb_data_file", "sum_timer_read / 1e12")),
+    Metric(
+        "page_write_seconds",
+        "s",
+        "files",
+        _file("innodb_(data|dblwr)_file", "(sum_timer_write + sum_timer_misc) / 1e12"),
+    ),
     Metric("lock_seconds", "s", "statements", "sum_lock_time / 1e12"),
     Metric("statement_cpu", "s", "statements", "sum_cpu_time / 1e12"),
     Metric("queries", "statements", "clients"),

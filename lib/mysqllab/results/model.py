@@ -11,6 +11,7 @@ Verdict = Literal["baseline", "faster", "slower", "same", "undecided", "skipped"
 SAMPLE_COLUMNS = ["experiment", "case", "round", "step", "metric", "value"]
 # Steps under which a trial records what it saw off the clock.
 BEFORE, AFTER = "(before)", "(after)"
+SAMPLED = "(sampled)"  # what our connections were seen doing, in a pass of its own
 TIMELINE = "(at "  # starts the step of each point on a timeline, as in "(at 1.5)"
 
 
@@ -39,6 +40,9 @@ class Design:
     rows: int | None = None
     seconds: float | None = None
     note: str = ""  # how the library had to depart from what the cases asked for
+    sliced: tuple[str, ...] = ()  # the cases that took turns in slices
+    # Each round after which it could stop, and that look's part of the 5%. Format 1 has none, and plain intervals.
+    looks: tuple[tuple[int, float], ...] = ()
 
     @property
     def is_duration(self) -> bool:
@@ -83,3 +87,5 @@ class Finding:
     rounds: int = 0
     limit: str = "unclear"
     reason: str = ""
+    shares: dict[str, float] | None = None
+    rows_differ: bool | None = None

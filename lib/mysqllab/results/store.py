@@ -17,7 +17,7 @@ import pandas as pd
 from mysqllab.errors import BadInput, LabError
 from mysqllab.results.model import SAMPLE_COLUMNS, CaseRecord, Design, Outcome, Problem
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class CannotWrite(LabError):

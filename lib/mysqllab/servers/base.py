@@ -7,7 +7,7 @@ from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session
 from mysqllab.connection.variables import count, same_value
 from mysqllab.errors import Unavailable
-from mysqllab.servers.options import Hardware, Settings
+from mysqllab.servers.options import Settings
 from mysqllab.servers.scratch import Scratch
 
 
@@ -19,6 +19,9 @@ class Server(ABC):
     cores: float | None = None
     memory: int | None = None
     free_bytes: int | None = None  # on the data's disk
+    announced_connections = float("inf")
+    planned_bytes = 0.0  # that the notebook said it may write
+    always_awake = float("inf")  # the fewest threads of others that were ever seen running
     rows_changed = 0.0  # its count of updated and deleted rows when it was last left to settle
 
     def __init__(self, logins: Logins, borrowed: bool = False) -> None:
@@ -37,16 +40,9 @@ class Server(ABC):
     def apply(self, settings: Settings) -> bool:
         """Make these the only settings that differ from the start. Returns whether that took a restart."""
 
-    def would_restart(self, settings: Settings) -> bool:
-        return False
-
     def turn(self) -> AbstractContextManager[None]:
         """Have the server to ourselves, as far as other runs of the workbook go."""
         return nullcontext()
-
-    def sibling(self, hardware: Hardware, settings: Settings) -> "Server":
-        """Another server like this one, with data of its own, not yet started."""
-        raise Unavailable("this needs a server started in another way; a local or container target would allow it")
 
     def cpu_seconds(self) -> float | None:
         return None
@@ -59,10 +55,10 @@ class Server(ABC):
     def defaults(self) -> dict[str, str]:
         return self.logins.defaults
 
-    def connect(self, connections: int = 1) -> Session:
+    def connect(self, connections: int = 1, for_trial: bool = False) -> Session:
         if connections > 1:
             self.make_room(connections)
-        return self.logins.connect(connections)
+        return self.logins.connect(connections, for_trial)
 
     def spare_connections(self) -> int:
         return int(self.admin.value("SELECT @@max_connections")) - count(self.admin, "Threads_connected") - 2

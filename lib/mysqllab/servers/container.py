@@ -10,7 +10,7 @@ import tarfile
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import docker
 from docker.errors import DockerException, ImageNotFound
@@ -70,10 +70,10 @@ class ContainerServer(OwnedServer):
                     f"The image {self._image} is not here and cannot be pulled ({cause}). Check its name, {_OR_LOCAL}."
                 ) from None
 
-    def sibling(self, hardware: Hardware, settings: Settings) -> "ContainerServer":
-        return ContainerServer(self._image, self.options | settings, self.hardware.overlaid(hardware))
+    def sibling(self, hardware: Hardware, settings: Settings) -> Self:
+        return type(self)(self._image, self.options | settings, self.hardware.overlaid(hardware))
 
-    def _create(self, workspace: Workspace, flags: list[str]) -> None:
+    def _create(self, workspace: Workspace, flags: list[str], image: Path | None) -> None:
         workspace.record(docker=True)
         self._labels = {DOCKER_LABEL: workspace.name}
         self._user: dict[str, str] = {}
@@ -86,14 +86,24 @@ class ContainerServer(OwnedServer):
             else:
                 options = _IN_MEMORY if self.hardware.datadir == IN_MEMORY else None
                 self._data = client.volumes.create(labels=self._labels, driver_opts=options).name
-        if self.hardware.datadir == IN_MEMORY:  # such a volume is emptied whenever no container has it mounted
-            self._run(DockerContainer(self._image, command="infinity"), entrypoint="sleep")
+        # A volume in memory is emptied whenever no container has it mounted, and only a container can fill one.
+        if image or self.hardware.datadir == IN_MEMORY:
+            holder = self._run(DockerContainer(self._image, command="infinity"), entrypoint="sleep")
+            if image:
+                with (image / "data.tar").open("rb") as archive:
+                    holder.put_archive(str(Path(_DATA).parent), archive)
+                return self._launch(flags)
         # Docker writes a container's environment to disk, so the password in it serves for one login.
         final, self._password = self._password, secrets.token_urlsafe(24).encode()
-        self._launch(flags, {"MYSQL_ROOT_PASSWORD": self._password.decode(), "MYSQL_INITDB_SKIP_TZINFO": "1"})
+        self._launch(flags, {"MYSQL_ROOT_PASSWORD": self._password.decode()})
         for (host,) in self.admin.rows("SELECT host FROM mysql.user WHERE user = 'root'"):
             self.admin.execute("ALTER USER 'root'@%s IDENTIFIED BY %s", [host, final.decode()])
         self._password, self.logins.address = final, replace(self.logins.address, password=final)
+
+    def _save_data(self, image: Path) -> None:
+        image.mkdir()
+        with (image / "data.tar").open("wb") as archive:
+            archive.writelines(self._container.get_archive(_DATA)[0])
 
     def _run(self, container: DockerContainer, **options: Any) -> Any:
         container.with_volume_mapping(self._data, _DATA, "rw").with_volume_mapping(self._files, _FILES, "rw")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mysqllab.connection.logins import SESSION_SETTINGS
 from mysqllab.connection.session import Session
+from mysqllab.connection.variables import same_value
 from mysqllab.errors import LabError, Rejected, Unavailable
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import normalise
@@ -22,7 +23,7 @@ _MATCHABLE = re.compile(
     r"innodb_\w+|sync_binlog|log_bin|binlog_(format|row_image|group_commit_\w+)|temptable_\w+|table_\w+_cache"
     r"|\w+_buffer_size|tmp_table_size"
 )
-_UNMATCHABLE = re.compile(r"version|_path$|page_size|undo_tablespaces|checksum_algorithm|chunk_size")
+_UNMATCHABLE = re.compile(r"version|_path$|page_size|undo_tablespaces|checksum_algorithm|chunk_size|native_aio")
 
 
 def _not_default(server: Server, settings: dict[str, str]) -> list[str] | None:
@@ -60,9 +61,13 @@ def describe(server: Server) -> dict[str, Any]:
     }
 
 
-def differences(own: dict[str, str], other: dict[str, str]) -> pd.DataFrame:
+def differences(*provenances: dict[str, Any]) -> pd.DataFrame:
     """Among the settings that both have. One is `matchable` if it bears on speed and a restart can change it."""
-    names = sorted(n for n in own.keys() & other.keys() if own[n] != other[n] and n not in SESSION_SETTINGS)
+    own, other = (
+        one["server"]["settings"] | {n: str(v) for n, v in SESSION_SETTINGS.items() if n not in one["options"]}
+        for one in provenances  # as a trial's sessions have them
+    )
+    names = sorted(n for n in own.keys() & other.keys() if not same_value(own[n], other[n]))
     rows = [(own[n], other[n], bool(_MATCHABLE.fullmatch(n)) and not _UNMATCHABLE.search(n)) for n in names]
     frame = pd.DataFrame(rows, pd.Index(names, name="setting"), ["own", "other", "matchable"])
     return frame.astype({"matchable": bool})

@@ -1,24 +1,34 @@
 """A throw-away mysqld on this machine."""
 
+import hashlib
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 import psutil
 
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import DISK_FULL
 from mysqllab.errors import BadInput, ServerError, Unavailable
+from mysqllab.results.store import sync
 from mysqllab.servers.options import IN_MEMORY, Hardware, Settings
 from mysqllab.servers.owned import OwnedServer
 from mysqllab.servers.workspace import Workspace, child_environment, home
+from mysqllab.servers.zones import zone_sql
 
+# Names a folder in which the servers of a whole batch run share their new data directories.
+TEMPLATES_VARIABLE = "MYSQLLAB_TEMPLATES"
+# What a server that was stopped cleanly makes anew, or must not share with its clones.
+_NOT_COPIED = shutil.ignore_patterns("binlog.*", "auto.cnf", "mysqld.*", "ibtmp1", "*.ibt", "#ib_redo*_tmp", "*.dblwr")
 _SHARED_MEMORY = Path("/dev/shm")
 _LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib64", "/usr/local/lib", f"{sys.prefix}/lib")
 
@@ -60,11 +70,45 @@ def file_system(path: Path) -> str:
     return f"{kind}, in memory" if kind in ("tmpfs", "ramfs") else kind
 
 
+@contextmanager
+def sharing_templates() -> Iterator[None]:
+    """Local servers that this process or its children start meanwhile make each kind of data directory only once."""
+    if TEMPLATES_VARIABLE in os.environ:
+        yield
+        return
+    with closing(Workspace()) as workspace:
+        os.environ[TEMPLATES_VARIABLE] = str(workspace.path)
+        try:
+            yield
+        finally:
+            del os.environ[TEMPLATES_VARIABLE]
+
+
+def _copy_data(source: Path, to: Path) -> None:
+    try:
+        shutil.copytree(source, to, ignore=_NOT_COPIED)
+    except OSError as error:
+        raise ServerError(
+            f"Cannot copy a data directory ({str(error)[-60:]}). If the disk is full, make room."
+        ) from None
+    for path in to.rglob("*"):  # now, or the system would write them during a trial
+        if path.stat().st_size > 2**20:
+            sync(path)
+
+
+def _feed(process: subprocess.Popen[bytes], sql: bytes) -> None:
+    with suppress(BrokenPipeError):
+        if process.stdin:
+            with process.stdin as pipe:
+                pipe.write(sql)
+
+
 class LocalServer(OwnedServer):
     label = "local"
 
-    def __init__(self, path: str, options: Settings, hardware: Hardware) -> None:
+    def __init__(self, path: str, options: Settings, hardware: Hardware, templates: Path | None = None) -> None:
         super().__init__(options, hardware)
+        self._templates = Path(os.environ[TEMPLATES_VARIABLE]) if TEMPLATES_VARIABLE in os.environ else templates
         self._mysqld = _find_mysqld(path)
         self._environment = child_environment()
         if hardware.preload:
@@ -91,38 +135,49 @@ class LocalServer(OwnedServer):
             raise BadInput(f"hardware.cpus must be a whole number from 1 to {len(cores)} for a local server here.")
         return cores[-int(count) :]
 
-    def sibling(self, hardware: Hardware, settings: Settings) -> "LocalServer":
+    def sibling(self, hardware: Hardware, settings: Settings) -> Self:
         if hardware.memory:
             raise Unavailable("a local server's memory cannot be limited; a container target would allow this")
-        return LocalServer(self._mysqld, self.options | settings, self.hardware.overlaid(hardware))
+        return type(self)(self._mysqld, self.options | settings, self.hardware.overlaid(hardware), self._templates)
 
-    def _create(self, workspace: Workspace, flags: list[str]) -> None:
+    def _create(self, workspace: Workspace, flags: list[str], image: Path | None) -> None:
         self._home = workspace.path
         self._folder = workspace.folder_in(self._disk) if self._disk else workspace.path
         self._files = (workspace.folder_in(_SHARED_MEMORY) if _SHARED_MEMORY.is_dir() else self._home) / "files"
         self._files.mkdir()
         (self._folder / "tmp").mkdir()
-        # The password goes through a pipe, so it is in no file, and the server never listens without it.
-        process = self._spawn([*flags, "--initialize-insecure", "--init-file=/dev/stdin"])
-        assert process.stdin
-        with suppress(BrokenPipeError), process.stdin as pipe:
-            pipe.write(b"ALTER USER 'root'@'localhost' IDENTIFIED BY '%b';\n" % self._password)
-        while process.poll() is None and not DISK_FULL.search(self._log()):
-            time.sleep(0.02)
-        if process.returncode != 0 or not (self._folder / "data").is_dir():
-            raise self._would_not_start()
-        self._launch(flags)
+        self._templates = self._templates or self._home
+        _copy_data(image or self._template(self._templates, flags), self._folder / "data")
+        # The password goes through a pipe, so it is in no file, and the server takes no login without it.
+        self._launch(flags, b"SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '%b';\n" % self._password)
 
-    def _launch(self, flags: list[str]) -> None:
+    def _template(self, folder: Path, flags: list[str]) -> Path:
+        """A new data directory. Copying one takes a small part of the time that making it does."""
+        template = folder / f"template-{hashlib.sha256(repr([self._mysqld, flags]).encode()).hexdigest()[:16]}"
+        if not template.exists():
+            made = Path(tempfile.mkdtemp(dir=folder))
+            process = self._spawn([*flags, f"--datadir={made}", "--initialize-insecure", "--init-file=/dev/stdin"])
+            _feed(process, zone_sql().encode())
+            while process.poll() is None and not DISK_FULL.search(self._log()):
+                time.sleep(0.02)
+            if process.returncode != 0 or not (made / "mysql").is_dir():
+                raise self._would_not_start()
+            with suppress(OSError):  # another run made the same in the meantime
+                made.rename(template)
+        return template
+
+    def _save_data(self, image: Path) -> None:
+        _copy_data(self._folder / "data", image)
+
+    def _launch(self, flags: list[str], first: bytes = b"") -> None:
         for attempts_left in (2, 1, 0):
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
             self.logins.address = Address("root", self._password, port=port)
             # The socket's path is relative to the data directory, since a full one may pass the limit of 100 bytes.
             private = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=mysqld.sock", "--pid-file=mysqld.pid"]
-            process = self._spawn([*flags, *private, f"--secure-file-priv={self._files}"])
-            assert process.stdin
-            process.stdin.close()
+            private += [f"--secure-file-priv={self._files}", *(["--init-file=/dev/stdin"] if first else [])]
+            _feed(self._spawn([*flags, *private]), first)
             try:
                 return self._wait_until_ready()
             except ServerError:

@@ -1,4 +1,4 @@
-"""A throw-away server that the workbook started, and so may reconfigure, restart and kill."""
+"""A throw-away server that the workbook started, and so may reconfigure, clone, restart and kill."""
 
 import re
 import secrets
@@ -7,42 +7,35 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import Self
 
 import psutil
 
 from mysqllab.connection.faults import DISK_FULL, LoginRefused
 from mysqllab.connection.logins import Logins
-from mysqllab.connection.session import quoted
 from mysqllab.connection.variables import same_value, set_global, variables
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers.base import Server, changes, read_back
+from mysqllab.servers import settings as setting
+from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, Settings, as_flags
-from mysqllab.servers.scratch import new_name
-from mysqllab.servers.switches import REDO_ENABLED, SWITCHES
-from mysqllab.servers.workspace import Workspace, sweep
+from mysqllab.servers.scratch import Scratch, new_name
+from mysqllab.servers.settings import REDO_ENABLED, SWITCHES
+from mysqllab.servers.workspace import Workspace, home, sweep
 
-REDO_CAPACITY = "innodb_redo_log_capacity"
-# Fixed when the data directory is made, so a case that changes one gets a sibling server.
-FIXED_AT_BIRTH = {"innodb_data_file_path", "innodb_page_size", "lower_case_table_names"}
-# Changed by a restart: SET resizes the pool in the background, and only in chunks of 128 MB.
-_POOL = "innodb_buffer_pool_size"
 _OUR_OPTIONS: Settings = {
     "local_infile": "ON",
     # Or a restart would read the last trial's pages back in while the next one runs.
     "innodb_buffer_pool_load_at_startup": "OFF",
     "innodb_buffer_pool_dump_at_shutdown": "OFF",
 }
-_KEY_CACHE = re.compile(r"\w+\.key_buffer_size")
 _BAD_OPTION = re.compile(r"\[ERROR\].*(unknown (variable|option|suffix)|while setting value|invalid value)", re.I)
 _START_SECONDS = 900  # recovery of a large redo log can take this long; a server that exits is noticed at once
 
 
-def _differing(one: Settings, other: Settings) -> set[str]:
-    return {name for name in one | other if one.get(name) != other.get(name)} - SWITCHES.keys()
-
-
 class OwnedServer(Server):
     owned = True
+    _origin_defaults: dict[str, str]
 
     def __init__(self, options: Settings, hardware: Hardware) -> None:
         super().__init__(Logins(new_name(), self))
@@ -53,11 +46,19 @@ class OwnedServer(Server):
         self._workspace: Workspace | None = None
         self._closed = threading.Event()
         self._disk_full = ""
-        self._key_caches: set[str] = set()  # SHOW VARIABLES leaves these out
+        self._by_hand: Settings = {}  # what a notebook has SET GLOBAL itself, which cloning must keep
 
     @abstractmethod
-    def _create(self, workspace: Workspace, flags: list[str]) -> None:
-        """Make the data directory and start the server for the first time."""
+    def sibling(self, hardware: Hardware, settings: Settings) -> Self:
+        """Another server like this one, not yet started."""
+
+    @abstractmethod
+    def _save_data(self, image: Path) -> None:
+        """Copy the stopped server's data directory."""
+
+    @abstractmethod
+    def _create(self, workspace: Workspace, flags: list[str], image: Path | None) -> None:
+        """Make the data directory, anew or from what `_save_data` saved, and start the server for the first time."""
 
     @abstractmethod
     def _launch(self, flags: list[str]) -> None:
@@ -81,13 +82,54 @@ class OwnedServer(Server):
     def start(self) -> None:
         sweep()
         self._workspace = Workspace()
-        self._create(self._workspace, self._flags({}))
+        self._create(self._workspace, self._flags({}), None)
         self.scratch.create()
-        self.logins.defaults = self._variables()
+        self.logins.defaults = variables(self.admin) | setting.switch_states(self.admin, set(SWITCHES))
+        self.logins.under_test = set(self.options)
         for name, value in self.options.items():
             if not same_value(value, actual := self.defaults.get(name, value)):
                 self.logins.notes.append(f"{name} was given as {value}; the server uses {actual}.")
         threading.Thread(target=self._watch_disk, daemon=True).start()
+
+    def save_image(self) -> Path:
+        """Stop for a moment, and copy the data directory for clones to start from."""
+        self.apply({})
+        if not self._workspace:
+            raise ServerError("The server has not been started. Open the lab again.")
+        now = variables(self.admin)
+        self._by_hand = {name: value for name, value in now.items() if value != self.defaults.get(name, value)}
+        self._applied = None  # until it is up again, so that after an interrupt the next `apply` starts it
+        self._shut_down()
+        try:
+            self._save_data(image := self._workspace.folder_in(self.hardware.disk or home()) / secrets.token_hex(4))
+        finally:
+            self._launch(self._flags({}))
+            self._applied = {}
+            self._keep_by_hand()
+        return image
+
+    def clone(self) -> Self:
+        """A server with this one's scratch schema and password, for `start_from`."""
+        clone = self.sibling(Hardware(), {})
+        clone.logins = Logins(self.scratch.name, clone)
+        clone.scratch = Scratch(clone.logins, self.scratch.name, borrowed=False)
+        clone._password, clone._by_hand, clone._origin_defaults = self._password, self._by_hand, self.defaults  # noqa: SLF001
+        return clone
+
+    def start_from(self, image: Path, settings: Settings) -> None:
+        """Start a clone. The settings count as applied, so `apply` takes no restart to keep them."""
+        self._workspace, self._applied = Workspace(), setting.wanted(settings, self._origin_defaults)
+        self._create(self._workspace, self._flags(self._applied), image)
+        self.logins.defaults = self._origin_defaults
+        self._keep_by_hand()
+        setting.set_all(self.admin, {name: value for name, value in self._applied.items() if name in SWITCHES})
+        setting.verify(self.admin, self._applied)
+        threading.Thread(target=self._watch_disk, daemon=True).start()
+
+    def _keep_by_hand(self) -> None:
+        for name in self._by_hand.keys() - (self._applied or {}).keys():
+            with suppress(Rejected):  # some change by themselves, and cannot be set
+                set_global(self.admin, name, self._by_hand[name])
 
     def close(self) -> None:
         self._closed.set()
@@ -139,8 +181,9 @@ class OwnedServer(Server):
 
     def make_room(self, connections: int, statements: int = 0) -> None:
         for name, needed in (("max_connections", connections + 50), ("max_prepared_stmt_count", statements * 2)):
-            if self.admin.value(f"SELECT @@{name}") < needed:
+            if name not in self.logins.under_test and self.admin.value(f"SELECT @@{name}") < needed:
                 set_global(self.admin, name, needed)
+                self._applied = (self._applied or {}) | {name: needed}  # so that the next `apply` undoes it
         super().make_room(connections, statements)
 
     def diagnosis(self) -> str:
@@ -152,13 +195,6 @@ class OwnedServer(Server):
         status = self._exit_status()
         return f"mysqld {status}. {again} Its log says: {self._log_line()}" if status else ""
 
-    def _variables(self) -> dict[str, str]:
-        values = variables(self.admin)
-        for name, switch in SWITCHES.items():
-            with suppress(Rejected):
-                values |= {name: state} if (state := self.admin.value(switch.read)) else {}
-        return values | {name: str(self.admin.value(f"SELECT @@GLOBAL.{name}")) for name in self._key_caches}
-
     def killer(self) -> Callable[[], None]:
         if REDO_ENABLED in (self._applied or {}):
             raise Unavailable("a server killed with its redo log disabled cannot recover; enabling it would allow this")
@@ -167,32 +203,22 @@ class OwnedServer(Server):
     def restart(self) -> None:
         self._restart(self._applied or {})
 
-    def _changes(self, settings: Settings) -> Settings:
-        settings = dict(settings)
-        if REDO_CAPACITY in settings and REDO_CAPACITY not in self.defaults:  # before 8.0.30: two files
-            settings["innodb_log_file_size"] = int(settings.pop(REDO_CAPACITY)) // 2
-        for name in filter(_KEY_CACHE.fullmatch, settings):
-            self._key_caches.add(name)
-            self.defaults.setdefault(name, "0")
-        return changes(settings, self.defaults)
-
-    def would_restart(self, settings: Settings) -> bool:
-        names = _differing(self._applied or {}, self._changes(settings))
-        try:
-            for name in names - self._key_caches:
-                self.admin.execute(f"SET GLOBAL {quoted(name)} = @@GLOBAL.{quoted(name)}")
-        except Rejected:
-            return True
-        return bool(names & {_POOL, "innodb_doublewrite"})  # SET takes the latter, but not to or from OFF
-
     def apply(self, settings: Settings) -> bool:
-        wanted, before = self._changes(settings), self._applied
+        wanted, before = setting.wanted(settings, self.defaults), self._applied
+        self.logins.under_test = {*self.options, *settings}
         if wanted == before:
             return False
         if self._exit_status() and before is not None:  # a restart would hide that it died
             raise ServerError(self.diagnosis())
         self._applied = None
-        restart = before is None or not self._set_globals(before, wanted)
+        known = before or {}
+        differing = {n: wanted.get(n, self.defaults[n]) for n in known | wanted if known.get(n) != wanted.get(n)}
+        restart = before is None or any(setting.needs_start(self.admin, name) for name in differing)
+        try:
+            if not restart:
+                setting.set_all(self.admin, differing)
+        except Rejected:
+            restart = True
         if restart:
             try:
                 self._restart(wanted)
@@ -200,53 +226,24 @@ class OwnedServer(Server):
                 self._restart({}, kill=True)
                 self._applied = {}
                 raise Unavailable(f"the server does not start with these settings ({error})") from None
-        for name in SWITCHES.keys() & self.defaults.keys():
-            switch, state = SWITCHES[name], wanted.get(name, self.defaults[name])
-            if not same_value(self.admin.value(switch.read), state):
-                self.admin.execute(switch.on if same_value(state, "ON") else switch.off)
-        self._await_redo_resize()
+            switches = SWITCHES.keys() & self.defaults.keys()
+            setting.set_all(self.admin, {name: wanted.get(name, self.defaults[name]) for name in switches})
         self._applied = wanted
-        read_back({name: self.defaults[name] for name in before or {}} | self._as_rounded(wanted), self._variables())
+        setting.verify(self.admin, differing | wanted)
         return restart
 
-    def _as_rounded(self, wanted: Settings) -> Settings:
-        """The server rounds the buffer pool up to whole chunks, which still counts as what was asked for."""
-        if not isinstance(size := wanted.get(_POOL), int):
-            return wanted
-        actual = int(self.admin.value(f"SELECT @@{_POOL}"))
-        return wanted | {_POOL: actual} if size <= actual <= size * 1.25 else wanted
-
-    def _set_globals(self, before: Settings, wanted: Settings) -> bool:
-        """Whether SET was enough."""
-        names = _differing(before, wanted)
-        if _POOL in names:
-            return False
-        try:
-            for name in names:
-                set_global(self.admin, name, wanted.get(name, self.defaults[name]))
-        except Rejected:
-            return False
-        return True
-
-    def _await_redo_resize(self) -> None:
-        deadline = time.monotonic() + 60
-        resizing = "SHOW GLOBAL STATUS WHERE variable_name = 'Innodb_redo_log_resize_status' AND value <> 'OK'"
-        while self.admin.rows(resizing) and time.monotonic() < deadline:
-            time.sleep(0.05)
-
-    def _see_everyone_out(self) -> None:
-        """mysqld sleeps for 2 s in its shutdown if it finds any session, even its event scheduler's, still leaving."""
+    def _shut_down(self, kill: bool = False) -> None:
+        # mysqld sleeps for 2 s in its shutdown if it finds any session, even its event scheduler's, still leaving.
         others = "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND command = 'Sleep'"
-        with suppress(LabError):  # it is being killed, or a session left by itself
-            self.admin.execute("SET GLOBAL event_scheduler = OFF")
-            for (thread,) in self.admin.rows(others):
-                self.admin.execute(f"KILL {thread:d}")
+        if not kill and not self._exit_status():
+            with suppress(LabError):  # it is being killed, or a session left by itself
+                self.admin.execute("SET GLOBAL event_scheduler = OFF")
+                for (thread,) in self.admin.rows(others):
+                    self.admin.execute(f"KILL {thread:d}")
         self.logins.hang_up()
         time.sleep(0.02)
+        self._stop(kill)
 
     def _restart(self, settings: Settings, kill: bool = False) -> None:
-        if not kill and not self._exit_status():
-            self._see_everyone_out()
-        self.logins.hang_up()
-        self._stop(kill)
+        self._shut_down(kill)
         self._launch(self._flags(settings))

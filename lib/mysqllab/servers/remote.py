@@ -23,8 +23,9 @@ CHANGEABLE = (
     "innodb_thread_concurrency",
     "sync_binlog",
 )
-OWN_CONNECTIONS = 3  # besides a case's: the run's lock, the admin session, and one to stop a statement
+OWN_CONNECTIONS = 4  # besides the cases': the run's lock, the admin session, the sampler, and one to stop a statement
 _TURN = "mysqllab:turn"
+_turns_held: set[str] = set()  # by this process
 
 
 class RemoteServer(Server):
@@ -38,9 +39,11 @@ class RemoteServer(Server):
                 "`server` and `hardware` cannot be applied to a remote target, which the workbook does not start. "
                 "Remove them, or use a local or container target."
             )
+        self.announced_connections = footprint.connections
         self._keeper: Session | None = None
         self._workspace: Workspace | None = None
         self._changed: dict[str, tuple[str, str]] = {}  # old and new values
+        self._marked: dict[str, tuple[str, str]] = {}  # the same, as the marker has them until the turn ends
 
     @property
     def _may_change(self) -> list[str]:
@@ -100,16 +103,23 @@ class RemoteServer(Server):
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """A turn within a turn is free, so a round of slices holds one. Two targets may be one and the same server."""
+        is_outermost = self.scratch.node not in _turns_held
         try:
-            while not self.admin.value("SELECT GET_LOCK(%s, 30)", [_TURN]):
-                status(f"Waiting for another run's trial on this server. {self._holder(_TURN)}.")
-            self._keep_alive()
-            if self._changed_by_others():
-                self.clean()
+            if is_outermost:
+                while not self.admin.value("SELECT GET_LOCK(%s, 30)", [_TURN]):
+                    status(f"Waiting for another run's trial on this server. {self._holder(_TURN)}.")
+                _turns_held.add(self.scratch.node)
+                self._keep_alive()
+                if self._changed_by_others():
+                    self.clean()
             yield
         finally:
+            if is_outermost:
+                _turns_held.discard(self.scratch.node)
             self.apply({})
-            self.admin.execute("DO RELEASE_LOCK(%s)", [_TURN])
+            if is_outermost:
+                self.admin.execute("DO RELEASE_LOCK(%s)", [_TURN])
 
     def _changed_by_others(self) -> bool:
         """If so, a run may have been killed during its turn."""
@@ -119,6 +129,7 @@ class RemoteServer(Server):
 
     def apply(self, settings: Settings) -> bool:
         self._restore(self.scratch)
+        self.logins.under_test = set(settings)
         for name, value in settings.items():
             if name not in CHANGEABLE and not same_value(value, self.defaults.get(name)):
                 raise Unavailable(
@@ -133,15 +144,19 @@ class RemoteServer(Server):
         if unannounced := wanted.keys() - set(self._may_change):
             raise Unavailable(f"{min(unannounced)} was not announced; adding it to the footprint would allow this")
         for name, value in wanted.items():
-            old = variables(self.admin)[name]
-            self.scratch.record("setting", name, old, value)
-            self._changed[name] = old, str(value)
+            old = variables(self.admin, name)[name]
+            self._mark(name, old, str(value))
             set_global(self.admin, name, value)
-            if not same_value(rounded := variables(self.admin)[name], value):
-                self._changed[name] = old, rounded
-                self.scratch.record("setting", name, old, rounded)
-        read_back(wanted, variables(self.admin) if wanted else {})
+            if not same_value(rounded := variables(self.admin, name)[name], value):
+                self._mark(name, old, rounded)
+        read_back(wanted, variables(self.admin, *wanted) if wanted else {})
         return False
+
+    def _mark(self, name: str, old: str, new: str) -> None:
+        self._changed[name] = old, new
+        if self._marked.get(name) != (old, new):
+            self.scratch.record("setting", name, old, new)
+            self._marked[name] = old, new
 
     def _restore(self, scratch: Scratch) -> list[str]:
         done = []
@@ -149,12 +164,15 @@ class RemoteServer(Server):
         changed = self._changed if scratch is self.scratch else scratch.recorded("setting")
         for name, (old, new) in changed.items():
             # A value that is no longer the one we set is someone's later decision, and stays.
-            if name in CHANGEABLE and same_value(variables(self.admin)[name], new):
+            if name in CHANGEABLE and same_value(variables(self.admin, name)[name], new):
                 set_global(self.admin, name, old)
                 done.append(f"Restored {name} to {old}.")
-        for name in list(changed):  # only now, since this writes, and a write can fail or wait
-            scratch.forget("setting", name)
-            del changed[name]
+        marked = self._marked if scratch is self.scratch else dict(changed)
+        changed.clear()
+        if scratch is not self.scratch or scratch.node not in _turns_held:
+            for name in list(marked):  # only now, since this writes, and a write can fail or wait
+                scratch.forget("setting", name)
+                del marked[name]
         return done
 
     def spare_connections(self) -> int:

@@ -58,16 +58,16 @@ class Scratch:
             else:
                 advice = f"GRANT ALL ON `mysqllab\\_%`.* TO the account, or {advice}"
             raise BadInput(f"The account cannot make a scratch schema or tables in it: {error}. {advice}.") from None
-        self.record("borrowed" if self.borrowed else "made", self.name, self._node)
+        self.record("borrowed" if self.borrowed else "made", self.name, self.node)
 
     @property
-    def _node(self) -> str:
+    def node(self) -> str:
         defaults = self._logins.defaults
         return defaults.get("server_uuid") or f"{defaults['hostname']}:{defaults['port']}"
 
     def is_native(self) -> bool:
         """Whether it was made on this server. The marker replicates, and the lock that shows a run alive does not."""
-        return self.recorded("borrowed" if self.borrowed else "made")[self.name][0] == self._node
+        return self.recorded("borrowed" if self.borrowed else "made")[self.name][0] == self.node
 
     def require_empty(self) -> None:
         if found := self.everything():

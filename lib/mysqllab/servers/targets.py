@@ -45,6 +45,7 @@ def server_for(
             raise BadInput(f"The target is not one of {_KINDS}.")
     except Unavailable as error:
         raise BadInput(f"`hardware` cannot be applied: {error}.") from None
+    server.planned_bytes = footprint.bytes
     if (free := server.free_bytes) is not None and free < footprint.bytes:
         raise BadInput(
             f"This run needs about {footprint.bytes / 2**30:,.1f} GB of disk, and {free / 2**30:,.1f} GB are free. "

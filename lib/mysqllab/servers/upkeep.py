@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from mysqllab.connection.session import quoted
 from mysqllab.connection.variables import count
-from mysqllab.errors import Rejected, Unavailable
+from mysqllab.errors import LabError, Rejected, Unavailable
 from mysqllab.servers.base import Server
 
 _BINLOG_BYTES = 2**28
@@ -12,13 +12,15 @@ _CACHED, _FEW_PAGES = "Innodb_buffer_pool_pages_data", 16
 
 
 def data_bytes(server: Server) -> float:
-    """The scratch schema's size: from its files on our own server, and elsewhere from statistics, which lag."""
+    """On our own server, the size of all its tables' files. Elsewhere, the scratch schema's lagging statistics."""
     query = "SELECT SUM(data_length + index_length) FROM information_schema.tables WHERE table_schema = %s"
+    values = [server.scratch.name]
     if server.owned:
         view = "innodb_sys_tablespaces" if server.defaults["version"].startswith("5.") else "innodb_tablespaces"
-        query = f"SELECT SUM(file_size) FROM information_schema.{view} WHERE name LIKE CONCAT(%s, '/%%')"
+        query = f"SELECT SUM(file_size) FROM information_schema.{view} WHERE name LIKE %s AND name NOT RLIKE %s"
+        values = ["%/%", "^(mysql|sys)/"]
     with suppress(Rejected, Unavailable):
-        return float(server.admin.value(query, [server.scratch.name]) or 0)
+        return float(server.admin.value(query, values) or 0)
     return 0.0
 
 
@@ -34,10 +36,27 @@ def flush(server: Server, tables: list[str]) -> None:
         db.execute("UNLOCK TABLES")
         for table in tables:  # the flush closed them
             db.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 0")
-        # InnoDB evicts the pages that it is told to flush, so they are read back if the data fits in the pool.
-        evicted = cached - count(db, _CACHED)
-        if evicted > _FEW_PAGES and data_bytes(server) <= db.value("SELECT @@innodb_buffer_pool_size"):
-            db.execute(f"CHECK TABLE {names} QUICK")  # which walks every index
+        # InnoDB evicts the pages that it is told to flush.
+        if cached - count(db, _CACHED) > _FEW_PAGES:
+            warm(server)
+
+
+def tables_in(server: Server, engine: str) -> list[str]:
+    """On our own server, where pasted SQL may have made schemas of its own."""
+    where = "engine = %s AND table_schema NOT IN ('mysql', 'sys', 'information_schema')"
+    found = server.admin.rows(f"SELECT table_schema, table_name FROM information_schema.tables WHERE {where}", [engine])
+    return [f"{quoted(schema)}.{quoted(name)}" for schema, name in found]
+
+
+def warm(server: Server) -> None:
+    """Read the tables into the buffer pool, if they fit there."""
+    with suppress(LabError):
+        if (tables := tables_in(server, "InnoDB")) and data_bytes(server) <= server.admin.value(
+            "SELECT @@innodb_buffer_pool_size"
+        ):
+            with server.connect() as db:
+                db.execute("SET lock_wait_timeout = 1")
+                db.execute(f"CHECK TABLE {', '.join(tables)} QUICK")  # which walks every index
 
 
 def tidy(server: Server) -> None:

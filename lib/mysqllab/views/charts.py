@@ -12,8 +12,9 @@ from matplotlib.ticker import PercentFormatter
 
 from mysqllab.analysis.curves import scaling
 from mysqllab.analysis.findings import fastest_first, steps, trials
-from mysqllab.analysis.limits import NAMES, UNCLEAR
+from mysqllab.analysis.limits import UNCLEAR
 from mysqllab.analysis.paired import MIN_ROUNDS, estimate
+from mysqllab.analysis.shares import NAMES
 from mysqllab.results.model import Finding, Outcome
 from mysqllab.views.numbers import percent, times
 from mysqllab.views.text import Text, say, shortened

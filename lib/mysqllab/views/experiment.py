@@ -19,6 +19,11 @@ from mysqllab.views.text import Text, answer, say
 from mysqllab.views.theme import Chart
 
 
+def _shares(outcome: Outcome) -> Chart:
+    shares = {outcome.design.label(f.case): f.shares or {} for f in findings(outcome) if f.value is not None}
+    return charts.shares(pd.DataFrame(shares, dtype=float).T, f"Where the time went: {outcome.design.name}")
+
+
 class Experiment:
     def __init__(self, outcome: Outcome, metrics: list[str], known_steps: Sequence[str] = ()) -> None:
         self.outcome, self._metrics, self._known_steps = outcome, metrics, known_steps
@@ -111,9 +116,9 @@ class Experiment:
         return table(pd.DataFrame(sorted(said), columns=["case", "the server's warning"]))
 
     def plot(self, kind: str | None = None) -> Chart | Text:
-        """A chart of the kind that suits the experiment, or the one named: dots, sweep, scaling, stacked or course."""
+        """The chart that suits the experiment, or the kind named: dots, sweep, scaling, stacked, course or shares."""
         design = self.outcome.design
-        kinds: dict[str, Callable[[Outcome], Chart]] = {"dots": charts.dots}
+        kinds: dict[str, Callable[[Outcome], Chart]] = {"shares": _shares, "dots": charts.dots}
         if steps(self.outcome).step.nunique() > 1:
             stacked = partial(charts.stacked, known=self._known_steps)
             kinds |= {"stacked": stacked} if design.is_duration else {"course": charts.course}

@@ -1,7 +1,8 @@
 """A case's limit in words, with its evidence in the experiment's own unit."""
 
 from mysqllab.analysis.findings import limit_of, mean_trials
-from mysqllab.analysis.limits import UNCLEAR, Metrics
+from mysqllab.analysis.limits import UNCLEAR
+from mysqllab.analysis.shares import Metrics
 from mysqllab.results.model import Outcome
 from mysqllab.views.numbers import duration, number, percent
 from mysqllab.views.text import Text, listed, say
@@ -35,15 +36,22 @@ def evidence(outcome: Outcome, case: str) -> str:
         "locks": f"{duration(share * m['seconds'] * m['connections'] / count, 2)} waiting for locks {each}",
     }
     if found.name == "server cpu" and found.cores_full:
-        return f"{facts[found.name]}, {percent(found.core_use or 0)} of the cores that it could get"
+        facts[found.name] += f", {percent(found.core_use or 0)} of the cores that it could get"
     return f"{facts[found.name]}, {percent(share)} of the time"
 
 
+def _spoken(name: str) -> str:
+    return "the client" if name == "client" else name
+
+
 def limit_sentence(outcome: Outcome, case: str) -> Text:
-    name = limit_of(outcome, case).name
+    found = limit_of(outcome, case)
+    name = found.name
     wording = "The limit of “{case}” is unclear: {why}." if name == UNCLEAR else "“{case}” is limited by {name}: {why}."
-    case_name = outcome.design.label(case)
-    return say(wording, case=case_name, name="the client" if name == "client" else name, why=evidence(outcome, case))
+    if found.second:
+        wording += " Close behind is {second}, with {share:%}."
+    names = {"case": outcome.design.label(case), "name": _spoken(name), "second": _spoken(found.second)}
+    return say(wording, why=evidence(outcome, case), share=found.shares.get(found.second), **names)
 
 
 def caveats(outcome: Outcome, cases: list[str]) -> str:

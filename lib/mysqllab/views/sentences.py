@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
-from mysqllab.analysis.findings import compare, fastest_first, findings
+from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings
 from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding, Outcome
 from mysqllab.views.limits import caveats, limit_sentence
@@ -80,6 +80,11 @@ def _winner(outcome: Outcome, baseline: str) -> Text | None:
         else:
             which = listed(level) if len(level) <= 3 else f"{len(level)} other cases"
             parts.append(say("This run does not show it to be faster than {which}.", which=which))
+    if fresh := confirmation(outcome, best.case, baseline):
+        wording = "Run again in fresh rounds, it {against}."
+        if fresh.verdict != "faster":
+            wording = "**That was not confirmed**: in fresh rounds it {against}."
+        parts.append(say(wording, against=_against(fresh)))
     limits = joined([limit_sentence(outcome, f.case) for f in ranked if f.case in (best.case, baseline)])
     return joined([joined(parts), limits], "<br>")
 

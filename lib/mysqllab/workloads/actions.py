@@ -16,9 +16,12 @@ type Action = str | Callable[..., Any]
 type Actions = Action | Sequence[Action]
 
 
+def listed(actions: Actions) -> Sequence[Action]:
+    return [actions] if isinstance(actions, str) or callable(actions) else actions
+
+
 def perform(actions: Actions, db: Session, *rows: Feed) -> list[Any]:
-    listed = [actions] if isinstance(actions, str) or callable(actions) else actions
-    return [db.execute(action) if isinstance(action, str) else action(db, *rows) for action in listed]
+    return [db.execute(action) if isinstance(action, str) else action(db, *rows) for action in listed(actions)]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Script(Workload):
 
     def ready(self, stage: Stage) -> AbstractContextManager[Go]:
         return nullcontext(partial(self._go, stage))
+
+    def steady_seconds(self, time_box: float | None) -> float | None:
+        return time_box
 
     def _go(self, stage: Stage, _: float | None) -> dict[str, Step]:
         """It is the feed that ends a time box, by running out."""

@@ -28,6 +28,7 @@ class Case:
     family: str = ""
     x: float | None = None
     risk: str = ""  # what data this puts at risk; shown wherever the case is
+    apart: bool = False  # in slices, its set-up changes what the others use, so it needs a server of its own
     rows: str | None = None  # a digest of all that it returns and leaves, to compare with its baseline's
 
     @cached_property

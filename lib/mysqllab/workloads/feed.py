@@ -50,17 +50,21 @@ class Batch:
 class Feed:
     def __init__(self, rows: Rows, watch: Stopwatch) -> None:
         self._rows, self._watch = rows, watch
-        self.taken, self._deadline = 0, float("inf")
+        self.taken, self._taken_before, self._deadline = 0, 0, float("inf")
         self._ready, self._ready_from = pa.table({}), 0
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def open(self, seconds: float | None) -> None:
+        """Start a time box, in which there is always at least one row or batch."""
+        self._taken_before = self.taken
         self._deadline = self._watch.seconds() + seconds if seconds is not None else float("inf")
 
     def _more(self) -> bool:
-        return self.taken < len(self._rows) and (not self.taken or self._watch.seconds() < self._deadline)
+        return self.taken < len(self._rows) and (
+            self.taken == self._taken_before or self._watch.seconds() < self._deadline
+        )
 
     def _peek(self, size: int) -> Batch:
         with self._watch.paused():

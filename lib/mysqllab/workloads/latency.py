@@ -30,3 +30,9 @@ def histogram(latencies: Latencies) -> HdrHistogram:
     for bucket, count in latencies.items():
         recorded.record_value(round(2 ** (bucket / _STEPS)), count)
     return recorded
+
+
+def under_way(latencies: Latencies) -> float:
+    """The mean length of what is under way at a random moment, in which the slow ones weigh more."""
+    seconds = {2 ** (bucket / _STEPS) / 1e6: count for bucket, count in latencies.items()}
+    return sum(s * s * count for s, count in seconds.items()) / (sum(s * count for s, count in seconds.items()) or 1)

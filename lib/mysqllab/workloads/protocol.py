@@ -74,6 +74,10 @@ class Workload(Protocol):
         """Those that the case gave."""
         return []
 
+    def steady_seconds(self, time_box: float | None) -> float | None:
+        """The length of a trial, if its work can stop and go on at any moment, and so be sliced."""
+        return None
+
     def unprepared(self) -> "Workload":
         """The same, with no prepared statements."""
         return self

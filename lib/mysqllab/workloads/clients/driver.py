@@ -56,6 +56,9 @@ class Clients(Workload):
     def demands(self) -> list[tuple[int, int]]:
         return [(self.count, self.count * len(to_prepare(self._works)) if self.prepared else 0)]
 
+    def steady_seconds(self, time_box: float | None) -> float | None:
+        return None if self.rate or self.watch else self.seconds
+
     def unprepared(self) -> Workload:
         return replace(self, prepared=False)
 
@@ -64,7 +67,12 @@ class Clients(Workload):
         cores = (os.cpu_count() or 1) // (3 if logins.is_here else 1)  # a server here needs most of them
         workers = min(self.count, self.workers or max(1, cores))
         setup = [self.setup] if isinstance(self.setup, str) else list(self.setup)
-        session = replace(logins.address, schema=logins.schema), logins.session_sql, setup, stage.may_warn
+        session = (
+            replace(logins.address, schema=logins.schema),
+            logins.session_sql(for_trial=True),
+            setup,
+            stage.may_warn,
+        )
         return [
             worker.Job(
                 *session, key, self._works, self.prepared, len(range(n, self.count, workers)), stage.seed, n, workers
@@ -100,7 +108,7 @@ class Clients(Workload):
             warm_up = min(self.seconds / 5, 10) if self.warm_up is None else self.warm_up
             timing = Timing(warm_up, self.seconds, max(1, min(_MOST_TICKS, round(self.seconds / _SHORTEST_TICK))))
         else:
-            timing = Timing(0, min(seconds, self.seconds), 1)
+            timing = Timing(0, seconds, 1, is_slice=not self.rate)
         if not self.rate:
             return [timing] * workers
         return [replace(timing, interval=workers / self.rate, offset=n / self.rate) for n in range(workers)]
@@ -133,13 +141,18 @@ class Clients(Workload):
                     metrics["probe_seconds"] = metrics.get("probe_seconds", 0) + time.perf_counter() - started
                 if bar:
                     bar.advance()
-        wait_until(timing.seconds)
+        if seconds is None:
+            wait_until(timing.seconds)
+        else:  # in a slice, reading the counters would compete with a good part of the work
+            wait(futures)
         metrics |= meter.stop()
         tally = Tally(np.zeros(timing.ticks))
         for done in as_completed(futures):
             if done.result().failure:
                 raise Rejected(done.result().failure)
             tally += done.result()
+        if timing.is_slice:
+            metrics["seconds"] = tally.totals.pop("busy") / self.count or timing.seconds
         for point, finished in zip(timeline, tally.ticks, strict=True):
             point["rate"] = finished / tick
         if self.rate:

@@ -17,6 +17,7 @@ class Timing:
     ticks: int
     interval: float | None = None  # between intended starts, in an open loop
     offset: float = 0
+    is_slice: bool = False
 
 
 @dataclass
@@ -42,6 +43,10 @@ class Tally:
         # One that straddles an edge counts by its share, or a slow query would count as 0 or 1 by luck.
         overlap = np.clip(ends, 0, timing.seconds) - np.clip(starts, 0, timing.seconds)
         share = inside if timing.interval else overlap / np.maximum(ends - starts, 1e-9)
+        if timing.is_slice:
+            # No slow one reaches in from a warm-up, so one that reaches out has to count with all its time.
+            share = np.ones(len(ends))
+            self.totals["busy"] += float((ends - starts).sum())
         for name, amounts in (("work", 1), ("rows_returned", rows), ("queries", statements)):
             self.totals[name] += float((share * amounts).sum())
         np.add.at(self.ticks, (ends[inside] / timing.seconds * timing.ticks).astype(int).clip(max=timing.ticks - 1), 1)

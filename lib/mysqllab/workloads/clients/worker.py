@@ -87,3 +87,8 @@ def run(key: str, timing: Timing) -> Tally:
 
 def hang_up(key: str) -> None:
     _CONNECTED.pop(key)[2].close()
+
+
+def hang_up_all() -> None:
+    for key in list(_CONNECTED):
+        hang_up(key)

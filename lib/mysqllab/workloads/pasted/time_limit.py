@@ -49,6 +49,9 @@ class Limited(Workload):
     def demands(self) -> list[tuple[int, int]]:
         return self.inner.demands()
 
+    def steady_seconds(self, time_box: float | None) -> float | None:
+        return self.inner.steady_seconds(time_box)
+
     @contextmanager
     def ready(self, stage: Stage) -> Iterator[Go]:
         before = status(stage.server.admin, *CUT_SHORT)

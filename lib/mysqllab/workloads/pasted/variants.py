@@ -1,7 +1,8 @@
 """What `Lab.variants` returns: the reader's variants, tried once each, and ready to be measured."""
 
-import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
@@ -15,6 +16,7 @@ from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import number
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, answer, listed, say
+from mysqllab.workloads.actions import as_workload, perform
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.driver import Clients
 from mysqllab.workloads.pasted.admission import is_for_replication
@@ -23,8 +25,25 @@ from mysqllab.workloads.pasted.reading import Variant, naming, statements
 from mysqllab.workloads.pasted.survey import Survey, global_settings
 from mysqllab.workloads.pasted.time_limit import Limited, too_long
 from mysqllab.workloads.pasted.trying import ROW_CHANGES
+from mysqllab.workloads.protocol import Go, Stage, Workload
 
 _PLAN = {"table": "table", "type": "access", "key": "index", "rows": "estimated rows", "Extra": "notes"}
+
+
+@dataclass(frozen=True)
+class _Once(Workload):
+    """One run of a variant, with the values that all variants get in this round."""
+
+    variant: Variant
+
+    def ready(self, stage: Stage) -> AbstractContextManager[Go]:
+        texts = self.variant.drawn(stage.db, stage.seed[0], stage.seed[-1])
+
+        def run(db: Session) -> int:
+            perform(texts, db)
+            return 1
+
+        return as_workload(run).ready(stage)
 
 
 class Variants:
@@ -39,7 +58,7 @@ class Variants:
     ) -> None:
         if not time_limit > 0:
             raise BadInput(f"time_limit must be above 0 seconds, not {time_limit!r}.")
-        self._variants, self._schema, self._time_limit, self._seed = variants, schema, time_limit, seed
+        self._variants, self._schema, self._time_limit = variants, schema, time_limit
         with naming("The set-up"):
             given = [] if schema else statements(setup, "`setup`", Script())
         self._left_out = list(filter(is_for_replication, given))
@@ -54,9 +73,13 @@ class Variants:
             own.try_variants(moment)
 
     @property
-    def reads_only(self) -> bool:
-        """Whether no variant writes, whatever their own set-ups do."""
-        return not any(own.writers for own in self._on.values())
+    def is_steady(self) -> bool:
+        """Whether they may be sliced: no variant writes, whatever their own set-ups do."""
+        return self._repeat and not any(own.writers for own in self._on.values())
+
+    @property
+    def _repeat(self) -> bool:
+        return all(tried.repeats for own in self._on.values() for tried in own.tried.values())
 
     def _rows(self, target: str, name: str) -> str | None:
         comparable = target in self._on and target not in self._other_data
@@ -67,27 +90,20 @@ class Variants:
             raise too_long(self._time_limit)
         self._on[target].start(variant, db)
 
-    def _once(self, variant: Variant, draws: Iterator[int], db: Session) -> int:
-        with db.untimed():
-            texts = variant.drawn(db, self._seed, next(draws))
-        for statement in texts:
-            db.execute(statement)
-        return 1
-
     def cases(self, clients: int, seconds: float, target: str = "") -> list[Case]:
         """One for each variant. Its work is the number of times that the whole variant ran."""
         cases, here = [], self._on.get(target)  # a server that was not to be had only skips its cases
-        once = not all(tried.repeats for own in self._on.values() for tried in own.tried.values())
         for variant in self._variants:
             load = Clients(variant.work, clients, seconds, setup=here.session(variant) if here else [], prepared=False)
             timed = Limited(load, self._time_limit) if self._schema else load
             case = Case(
                 variant.name,
-                partial(self._once, variant, itertools.count()) if once else timed,
+                timed if self._repeat else _Once(variant),
                 setup=partial(self._start, target, variant),
                 check=here.put_back_settings if here else None,
                 warnings=[code for own in self._on.values() for code in own.tried[variant.name].warnings],
                 target=target,
+                apart=any(own.verb != "SET" or global_settings(own.tokens) for own in variant.setup),
                 rows=self._rows(target, variant.name),
             )
             cases.append(case)
