@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from support import MANAGED, PASSWORD, ROOT, running
 
 from mysqllab import Lab
+from mysqllab.servers.local import TEMPLATES_VARIABLE
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -41,6 +42,7 @@ def private_folders(tmp_path_factory):
     before = os.getcwd()  # noqa: PTH109
     os.chdir(tmp_path_factory.mktemp("cwd"))
     os.environ["MYSQLLAB_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ[TEMPLATES_VARIABLE] = str(tmp_path_factory.mktemp("templates"))
     os.environ.pop("MYSQL_PWD", None)
     yield
     os.chdir(before)

@@ -1,8 +1,9 @@
-"""Refreshes the outputs stored in notebooks/, and data/reference/, from a run at default size.
+"""Refreshes the outputs stored in notebooks/ from a run at default size.
 
-    ./lab exec python tests/reference.py [RUN_FOLDER]
+    ./lab exec python tests/reference.py NUMBER...       only these notebooks' outputs
+    ./lab exec python tests/reference.py [RUN_FOLDER]    all of them, and data/reference/ as well
 
-Given the folder of an earlier such run, it reruns only the notebooks whose code has changed since.
+Given the folder of an earlier whole run, it reruns only the notebooks whose code has changed since.
 """
 
 import base64
@@ -99,5 +100,15 @@ def refresh(folder):
     print(f"Stored. Bring the README's answers into line with {folder / 'reference/index.html'}")
 
 
+def refresh_outputs(folder, numbers):
+    run(folder, "label: outputs", *numbers)
+    for executed in folder.glob("*.ipynb"):
+        store_outputs(executed)
+
+
 if __name__ == "__main__":
-    refresh(Path(sys.argv[1] if sys.argv[1:] else f"runs/reference-{datetime.now():%Y-%m-%d-%H%M%S}").absolute())
+    new = Path(f"runs/reference-{datetime.now():%Y-%m-%d-%H%M%S}").absolute()
+    if sys.argv[1:] and sys.argv[1].isdigit():
+        refresh_outputs(new, sys.argv[1:])
+    else:
+        refresh(Path(sys.argv[1]).absolute() if sys.argv[1:] else new)

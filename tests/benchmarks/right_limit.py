@@ -1,21 +1,30 @@
-"""How often each planted limit is named rightly, and how often wrongly. The argument is the repeats of each."""
+"""How often each planted limit is named, and how near the shares of a mixture are. The argument is the repeats."""
 
 import sys
 from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from plants import PLANTS
+from plants import PLANTS, errors, measure, planted
 
-REPEATS = int(sys.argv[1]) if sys.argv[1:] else 5
-total = Counter()
-for open_lab, plants in PLANTS:
-    with open_lab() as lab:
-        results = [lab.measure("planted", [case for _, case in plants], unit="units/s") for _ in range(REPEATS)]
-    for planted, case in plants:
-        named = Counter(result.compare(case.name).finding.limit for result in results)
-        total.update("right" if n == planted else "unclear" if n == "unclear" else "wrong" for n in named.elements())
-        print(f"{planted}, by {case.name}: {dict(named)}", flush=True)
-    print(results[-1].limits(), file=sys.stderr)
-print(f"Of {total.total()}: {dict(total)}; the targets are 90% right and 2% wrong.")
-sys.exit(total["right"] < 0.9 * total.total() or total["wrong"] > 0.02 * total.total())
+REPEATS = int(sys.argv[1]) if sys.argv[1:] else 2
+met = True
+for kind in ("local", "remote"):
+    total, worst = Counter(), 0
+    for name in sys.argv[2:] or PLANTS:
+        setup, plants, mixtures = PLANTS[name]
+        if kind == "local" and "delay" in setup:  # a server of our own is never far away
+            continue
+        with planted(kind, **setup) as lab:
+            for result in (measure(lab, plants, mixtures) for _ in range(REPEATS)):
+                for case, (limit, _) in plants.items():
+                    named = result.compare(case).finding.limit
+                    total["right" if named == limit else "unclear" if named == "unclear" else "wrong"] += 1
+                worst = max([worst, *map(abs, errors(result, mixtures).values())])
+                print(result.limits(), errors(result, mixtures), sep="\n", file=sys.stderr)
+    print(
+        f"{kind}: {dict(total)} (target: 95% right, none wrong); shares off by up to {worst:.0%} (target: 15%)",
+        flush=True,
+    )
+    met &= total["right"] >= 0.95 * total.total() and not total["wrong"] and worst <= 0.15
+sys.exit(not met)

@@ -5,11 +5,9 @@ import sys
 import tempfile
 from collections import Counter
 
-from scipy.stats import binomtest
-
 from mysqllab import open_run
 
-RUNS, CHANCE = 12, 0.05
+RUNS = 10
 
 verdicts = Counter()
 for seed in range(1, RUNS + 1):
@@ -21,6 +19,5 @@ for seed in range(1, RUNS + 1):
     print(f"seed {seed}:", ", ".join(f"{f.verdict} ({f.ratio:.2f}×)" for f in found.itertuples()), flush=True)
 
 winners, total = verdicts["faster"] + verdicts["slower"], verdicts.total()
-by_chance = binomtest(winners, total, CHANCE, alternative="greater").pvalue
-print(f"{winners} of {total} named a winner; chance gives as many {by_chance:.0%} of the time (target: at least 5%)")
-sys.exit(bool(by_chance < 0.05))
+print(f"{winners} of {total} named a winner (target: at most 5%); {dict(verdicts)}")
+sys.exit(winners > 0.05 * total)

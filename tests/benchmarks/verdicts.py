@@ -1,16 +1,15 @@
-"""How often the method is wrong, on comparisons whose truth is known. Arguments choose among quiet, hog and planted.
-
-Each comparison is an experiment of its own, with its own order of trials.
-"""
+"""How often the method is right on comparisons whose truth is known. Arguments choose among the parts below."""
 
 import subprocess
 import sys
+import time
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
-from mysqllab import Case, Lab, Rows, column
+from mysqllab import Case, Clients, Lab, Rows, Work, column
 
-LOOKUPS, IDENTICAL, PLANTED, RATIO = 200, 400, 100, 1.25
+QUERY, KEY = "SELECT SUM(LENGTH(name)) FROM t WHERE id BETWEEN :id AND :id + 99", {"id": column.integers(1, 9900)}
+KEYS = Rows(10**9, KEY)
 HOG = """
 import random, time
 while True:
@@ -18,14 +17,6 @@ while True:
     until = time.monotonic() + random.uniform(0.1, 1.5)
     while time.monotonic() < until: pass
 """
-
-
-def lookups(count):
-    def run(db):
-        for key in range(1, count + 1):
-            assert db.value("SELECT name FROM t WHERE id = %s", [key])
-
-    return run
 
 
 @contextmanager
@@ -39,30 +30,66 @@ def hogs():
             process.wait()
 
 
-def comparisons(lab, name, count, baseline, budget=0):
-    cases = [Case("baseline", lookups(baseline)), Case("case", lookups(LOOKUPS))]
-    return [lab.measure(f"{name} {n}", cases, unit="s", budget=budget).compare("case").finding for n in range(count)]
+def reads(extra=0):
+    """This share of the runs sends the query twice, so the true ratio is 1 + extra."""
+
+    def run(db, keys):
+        for (key,) in keys:
+            for _ in range(1 + (key * 7919 % 9900 < extra * 9900)):
+                db.execute(QUERY.replace(":id", str(key)))
+
+    return run
 
 
-def false_winners(lab, name):
-    verdicts = Counter(finding.verdict for finding in comparisons(lab, name, IDENTICAL, LOOKUPS))
-    share = (verdicts["faster"] + verdicts["slower"]) / IDENTICAL
-    print(f"{name}: {share:.1%} of {IDENTICAL} named a winner (target: at most 7%); {dict(verdicts)}", flush=True)
-    return share <= 0.07
+def in_ten_seconds(lab, extra):
+    work = [Work(QUERY, KEY, 1 - extra), *([Work([QUERY, QUERY], KEY, extra)] if extra else [])]
+    cases = [Case("baseline", Clients(work, 1, 0.7)), Case("case", Clients(Work(QUERY, KEY), 1, 0.7))]
+    started = time.monotonic()
+    finding = lab.measure(f"e {started}", cases, unit="queries/s", sliced=True).compare("case").finding
+    return finding, time.monotonic() - started
 
 
-def planted(lab):
-    found = comparisons(lab, "planted", PLANTED, round(LOOKUPS * RATIO), budget=3600)
-    seen, covered = sum(f.verdict == "faster" for f in found), sum(f.low <= RATIO <= f.high for f in found)
-    rounds = sum(f.rounds for f in found) / PLANTED
-    print(f"planted: of {PLANTED}, {seen} found and {covered} covered {RATIO} (targets: 90%); {rounds:.1f} rounds each")
-    return min(seen, covered) >= 0.9 * PLANTED
+def sharp(lab):
+    lab.observe([Case("start the workers", Clients(Work(QUERY, KEY), 1, 0.1))])
+    planted, alike = ([in_ten_seconds(lab, extra) for _ in range(10)] for extra in (0.05, 0))
+    found, same = sum(f.low > 1 for f, _ in planted), sum(f.verdict == "same" for f, _ in alike)
+    longest = max(seconds for _, seconds in planted + alike)
+    reach = sorted(f.high / f.ratio - 1 for f, _ in planted + alike)[10]
+    print(f"sharp: 5% resolved in {found} of 10, identical `same` in {same}, ±{reach:.1%}, in up to {longest:.1f} s")
+    return min(found, same) >= 9 and longest <= 10
 
 
+def many(lab, name="many"):
+    cases, verdicts = [Case(str(n), reads()) for n in range(40)], Counter()
+    for n in range(5):
+        result = lab.measure(f"{name} {n}", cases, rows=KEYS, seconds=0.04, sliced=True, budget=20)
+        verdicts.update(result.compare(case.name).finding.verdict for case in cases[1:])
+    winners = verdicts["faster"] + verdicts["slower"]
+    print(f"{name}: {winners} of {verdicts.total()} named a winner (target: 1%); {dict(verdicts)}")
+    return winners <= 0.01 * verdicts.total()
+
+
+def hog(lab):
+    with hogs():
+        return many(lab, "beside two CPU hogs")
+
+
+def cover(lab):
+    """The trials are so short that most experiments have to decide whether to go on."""
+    cases = [Case("baseline", reads(0.1)), Case("case", reads())]
+    how = {"rows": KEYS, "seconds": 0.02, "budget": 2}
+    results = (lab.measure(f"cover {n}", cases, sliced=bool(n % 2), **how) for n in range(100))
+    found = [result.compare("case").finding for result in results]
+    covered, rounds = sum(f.low <= 1.1 <= f.high for f in found), Counter(f.rounds for f in found)
+    print(f"cover: {covered} of 100 held a planted 1.1× (target: 94), after {min(rounds)} to {max(rounds)} rounds")
+    return covered >= 94
+
+
+PARTS = {part.__name__: part for part in (sharp, many, hog, cover)}
 met = []
-for part in sys.argv[1:] or ["quiet", "hog", "planted"]:
-    with Lab.open(rounds=5) as lab, hogs() if part == "hog" else nullcontext():
-        data = Rows(1000, {"id": column.serial(), "name": column.text(20)})
+for name in sys.argv[1:] or PARTS:
+    with Lab.open(rounds=5) as lab:
+        data = Rows(10_000, {"id": column.serial(), "name": column.text(20)})
         lab.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(45))", data)
-        met.append(planted(lab) if part == "planted" else false_winners(lab, part))
+        met.append(PARTS[name](lab))
 sys.exit(not all(met))

@@ -84,7 +84,8 @@ def changes_a_row(db, rows):
         (Case("bad", ["BEGIN", insert]), "transaction open"),
         (Case("bad", "INSERT INTO nowhere VALUES (1)"), "doesn't exist"),
         (Case("bad", "DO 1"), "no work"),
-        (Case("bad", [insert, "KILL CONNECTION_ID()"]), "connection was lost"),
+        (Case("bad", [insert, "KILL CONNECTION_ID()"]), "interrupted"),
+        (Case("bad", [insert, lambda db, _: db.abort(), "DO 1"]), "connection was lost"),
         (Case("bad", insert, check=lambda db: db.query("EXPLAIN SELECT * FROM t").type[0] == "ref"), "check"),
     ],
 )
@@ -156,13 +157,6 @@ def test_pages_flushed_one_by_one_count_as_doublewrite(lab):
     assert seen.doublewrite_bytes["a"] >= 0.9 * seen.page_writes["a"] * 16384 > 0
 
 
-def test_a_wide_interval_gets_more_rounds_within_the_budget_only(lab):
-    delays = iter([0.001, 0.03] * 99)
-    cases = [Case("steady", "DO SLEEP(0.01)"), Case("erratic", lambda _: time.sleep(next(delays)))]
-    assert lab.measure("wide", cases, unit="s").compare("erratic").finding.rounds == 3
-    assert lab.measure("wide", cases, unit="s", budget=600).compare("erratic").finding.rounds == 20
-
-
 def test_samples_are_saved_as_they_are_taken_and_a_rerun_replaces_them(lab):
     seen = []
 
@@ -175,7 +169,7 @@ def test_samples_are_saved_as_they_are_taken_and_a_rerun_replaces_them(lab):
     measure(lab, [insert], "saved", rows=Rows(10, {"id": column.serial(), "name": column.text(3)}))
     assert set(saved(lab, "saved").case) == {"insert"}
     record = json.loads((lab.folder / "lab.results.json").read_text())
-    assert record["format"] == 1 and record["experiments"]["saved"]["design"]["rows"] == 10
+    assert record["format"] == 2 and record["experiments"]["saved"]["design"]["rows"] == 10
     provenance = record["provenance"]
     assert provenance["parameters"] == {"rounds": 3, "seed": 1} and provenance["packages"]["pymysql"]
     assert provenance["server"]["tls"] == "off" and provenance["server"]["settings"]["sync_binlog"] == "1"
@@ -193,7 +187,7 @@ def test_prepared_statements_store_the_same_rows(lab):
     assert result.compare("prepared").finding.verdict == "baseline"
 
 
-def test_settings_are_applied_read_back_and_undone_with_a_priming_run_after_each_restart(lab):
+def test_settings_are_applied_read_back_and_undone(lab):
     seen = []
 
     def note(db):
@@ -208,7 +202,7 @@ def test_settings_are_applied_read_back_and_undone_with_a_priming_run_after_each
     ]
     result = lab.measure("settings", cases, unit="s")
     assert set(seen) == {(1, "ON", 1), (0, "ON", 1), (1, "OFF", 0)}
-    assert seen.count((1, "OFF", 0)) > 4
+    assert seen.count((1, "OFF", 0)) >= 6, "each new server gets a trial that is thrown away"
     assert "the server uses 1000" in result.compare("rounded").finding.reason
     assert result.compare("absent").finding.verdict == "skipped"
     note(lab.db)

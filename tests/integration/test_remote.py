@@ -87,7 +87,7 @@ def test_settings_change_only_with_the_opt_in_and_only_those_on_the_list(host, u
     assert measured(url + OPT_IN) == ["sync_binlog"]
     notice = capsys.readouterr().out
     assert all(
-        part in notice for part in (f":{host.logins.address.port}", "1,024 MB", "4 connections", "restore sync_binlog.")
+        part in notice for part in (f":{host.logins.address.port}", "1,024 MB", "5 connections", "restore sync_binlog.")
     )
 
 

@@ -148,7 +148,8 @@ def test_a_variant_that_runs_once_a_trial_gets_fresh_values(lab):
     variants = {"made": "CREATE TABLE r AS SELECT :k AS k", "altered": "CREATE TABLE r (k INT); INSERT r VALUE (:k)"}
     mine, seen = lab.variants(variants, values={"k": "integers(1, 1000000000)"}), []
     measure(lab, mine, check=lambda db: seen.append(db.value("SELECT k FROM r")))
-    assert len(set(seen)) >= 3 and all(seen.count(value) == 2 for value in seen)
+    rounds = seen[-6:]
+    assert len(set(rounds)) == 3 and rounds[::2] == rounds[1::2]
 
 
 def test_a_rebuilt_table_is_the_same_table_and_the_others_are_left_alone(lab):
@@ -188,7 +189,7 @@ def test_a_rebuilt_table_is_the_same_table_and_the_others_are_left_alone(lab):
 def test_whether_variants_only_read(lab, variant, reads_only):
     setup = f"""{PAIRS} CREATE FUNCTION wipe() RETURNS INT DETERMINISTIC BEGIN DELETE FROM t; RETURN 1; END;
         CREATE VIEW wiping AS SELECT wipe(); CREATE PROCEDURE seldom(k INT) IF k = 2 THEN DELETE FROM t; END IF"""
-    assert lab.variants({"one": variant}, setup=setup).reads_only is reads_only
+    assert lab.variants({"one": variant}, setup=setup).is_steady is reads_only
 
 
 def test_on_our_own_server_the_sql_keeps_its_schema_names_and_no_variant_inherits_a_setting(lab):

@@ -1,4 +1,4 @@
-"""Cases whose limit is known because we put it there. The first of each is a test; all are in the benchmark."""
+"""Cases whose limit is known because we put it there. Some are tests; all are in the benchmark."""
 
 import asyncio
 import os
@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from random import randint
+from unittest.mock import patch
 
 from support import PASSWORD, account, running
 
@@ -17,6 +19,7 @@ from mysqllab.servers.workspace import home
 SECONDS = 0.25
 ROWS = 60_000
 KEY = {"id": column.integers(1, ROWS)}
+COLUMNS = {"id": column.serial(), "k": column.serial(), "pad": column.text(250)}
 POINT = Work("SELECT k FROM t WHERE id = :id", KEY)
 
 
@@ -66,29 +69,21 @@ def delaying_proxy(port, seconds):
 
 
 @contextmanager
-def own(options=None, **disk):
-    with Lab.open(server=options, hardware=slow_disk(**disk) if disk else None, rounds=3) as lab:
-        data = Rows(ROWS, {"id": column.serial(), "k": column.serial(), "pad": column.text(250)})
+def planted(kind, options=None, delay=0, **disk):
+    """A lab on a `local` server, or on a `remote` one: by URL, with rights on its scratch schemas and no others."""
+    hardware, data = slow_disk(**disk) if disk else None, Rows(ROWS, COLUMNS)
+    with ExitStack() as stack:
+        if kind == "local":
+            lab = stack.enter_context(Lab.open(server=options, hardware=hardware, rounds=3))
+        else:
+            stack.enter_context(patch.dict(os.environ, MYSQL_PWD=PASSWORD))
+            host = stack.enter_context(running(options=options, hardware=hardware))
+            url, port = account(host, "tenant", "ALL ON `mysqllab\\_%`.*"), host.logins.address.port
+            if delay:
+                url = url.replace(str(port), str(stack.enter_context(delaying_proxy(port, delay))))
+            lab = stack.enter_context(Lab.open(url, rounds=3))
         lab.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, k INT, pad CHAR(250)) CHARSET=ascii", data)
         yield lab
-
-
-@contextmanager
-def tenant(delay=0, **disk):
-    """By URL, with rights on one schema and no access to performance_schema."""
-    os.environ["MYSQL_PWD"] = PASSWORD
-    try:
-        with running(hardware=slow_disk(**disk) if disk else None) as host:
-            url, port = account(host, "tenant", "ALL ON `mysqllab\\_%`.*"), host.logins.address.port
-            with (
-                delaying_proxy(port, delay) as slow_port,
-                Lab.open(url.replace(str(port), str(slow_port if delay else port)), rounds=3) as lab,
-            ):
-                data = Rows(ROWS, {"id": column.serial(), "k": column.serial()})
-                lab.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, k INT)", data)
-                yield lab
-    finally:
-        del os.environ["MYSQL_PWD"]
 
 
 def repeat(step):
@@ -124,53 +119,86 @@ REWRITE = "UPDATE t SET pad = REVERSE(pad) WHERE id <= 15000"
 SCAN = "SELECT SUM(k * SQRT(id)) FROM t"
 HOT_ROW = Work(["BEGIN", ONE_ROW, "DO SLEEP(0.002)", "COMMIT"])
 
-# For each lab, its cases: the planted limit, and the case.
-PLANTS = [
-    (
-        lambda: own(sync=5),
+HASHING = "SELECT BENCHMARK(20000, SHA2(RAND(), 512))"
+
+
+def miss_the_cache(db):
+    db.execute(f"SELECT SUM(k) FROM t WHERE id IN {tuple(randint(1, ROWS) for _ in range(20))}")
+
+
+def mixture(name, **parts):
+    """Takes turns at two kinds of work, and times each with the client's clock: the truth that shares are held to."""
+
+    def run(db):
+        spent, deadline = dict.fromkeys(parts, 0), time.perf_counter() + 2 * SECONDS
+        while (started := time.perf_counter()) < deadline:
+            for cause, step in parts.items():
+                db.execute(step) if isinstance(step, str) else step(db)
+                spent[cause], started = spent[cause] + time.perf_counter() - started, time.perf_counter()
+        return {f"true {cause}".replace("_", " "): own / sum(spent.values()) for cause, own in spent.items()}
+
+    return Case(name, run)
+
+
+# For each set-up of a server: the cases with one planted limit, and the mixtures of two.
+PLANTS = {
+    "slow syncs": (
+        {"sync": 5},
+        {
+            "slow syncs, one connection": ("commit flush", repeat(ONE_ROW)),
+            "computing in Python": ("client", repeat(compute_in_client)),
+            "hashing in SQL": ("server cpu", repeat(HASHING)),
+            "one hot row": ("locks", clients(HOT_ROW, 8)),
+            "one locked table": ("locks", queue_for_table),
+            "slow syncs, 4 clients": ("commit flush", clients(Work("UPDATE t SET k = k + 1 WHERE id = :id", KEY), 4)),
+            "decoding large results": ("client", repeat("SELECT id, k, k, k FROM t LIMIT 5000")),
+            "scans by 4 clients": ("server cpu", clients(Work(f"{SCAN} WHERE id < 10000"), 4)),
+        },
         [
-            ("commit flush", Case("slow syncs, one connection", repeat(ONE_ROW))),
-            ("client", Case("computing in Python", repeat(compute_in_client))),
-            ("server cpu", Case("hashing in SQL", repeat("SELECT BENCHMARK(20000, SHA2(RAND(), 512))"))),
-            ("locks", Case("one hot row", clients(HOT_ROW, 8))),
-            (
-                "commit flush",
-                Case("slow syncs, 4 clients", clients(Work("UPDATE t SET k = k + 1 WHERE id = :id", KEY), 4)),
-            ),
-            ("client", Case("decoding large results", repeat("SELECT id, k, k, k FROM t LIMIT 5000"))),
-            ("server cpu", Case("scans by 4 clients", clients(Work(f"{SCAN} WHERE id < 10000"), 4))),
-            ("locks", Case("one locked table", queue_for_table, connections=6)),
+            mixture("commits and hashing", commit_flush=ONE_ROW, server_cpu=HASHING),
+            mixture("Python and hashing", client=lambda _: sum(range(1_000_000)), server_cpu=HASHING),
+            mixture("Python and commits", client=lambda _: sum(range(300_000)), commit_flush=ONE_ROW),
         ],
     ),
-    (
-        lambda: tenant(delay=0.002),
-        [
-            ("round trips", Case("proxy, one connection", repeat("SELECT k FROM t WHERE id = 1"))),
-            ("round trips", Case("proxy, 2 clients", clients(POINT, 2))),
-        ],
+    "far away": (
+        {"delay": 0.002},
+        {
+            "proxy, one connection": ("round trips", repeat("SELECT k FROM t WHERE id = 1")),
+            "proxy, 2 clients": ("round trips", clients(POINT, 2)),
+        },
+        [],
     ),
-    (
-        lambda: own(SMALL_POOL | PLAIN_IO, read=0.5),
-        [
-            ("cache misses", Case("tiny pool, one client", clients(POINT, 1))),
-            ("cache misses", Case("tiny pool, 4 clients", clients(POINT, 4))),
-        ],
+    "slow reads": (
+        {"options": SMALL_POOL | PLAIN_IO, "read": 0.5},
+        {
+            "tiny pool, one client": ("cache misses", clients(POINT, 1)),
+            "tiny pool, 4 clients": ("cache misses", clients(POINT, 4)),
+        },
+        [mixture("misses and hashing", cache_misses=miss_the_cache, server_cpu=HASHING)],
     ),
-    (
-        lambda: own({"innodb_redo_log_capacity": "8M"} | PLAIN_IO | NO_SYNCS, write=3),
-        [("page flushing", Case("tiny redo log", REWRITE))],
+    "small redo log": (
+        {"options": {"innodb_redo_log_capacity": "8M"} | PLAIN_IO | NO_SYNCS, "write": 3},
+        {"tiny redo log": ("page flushing", REWRITE.replace("15000", "40000"))},  # several times round the log
+        [],
     ),
-    (
-        lambda: own(SMALL_POOL | PLAIN_IO | NO_SYNCS, write=3),
-        [("page flushing", Case("tiny pool, slow writes", REWRITE))],
+    "slow writes": (
+        {"options": SMALL_POOL | PLAIN_IO | NO_SYNCS, "write": 3},
+        {"tiny pool, slow writes": ("page flushing", REWRITE)},
+        [],
     ),
-    (
-        lambda: tenant(sync=5),
-        [
-            ("commit flush", Case("managed: slow syncs", repeat(ONE_ROW))),
-            ("server cpu", Case("managed: scans", repeat(SCAN))),
-            ("client", Case("managed: computing in Python", repeat(compute_in_client))),
-            ("locks", Case("managed: one hot row", clients(HOT_ROW, 8))),
-        ],
-    ),
-]
+}
+
+
+def measure(lab, plants, mixtures):
+    cases = [Case(name, run, connections=6 if run is queue_for_table else 1) for name, (_, run) in plants.items()]
+    return lab.measure("planted", cases + mixtures, unit="s")
+
+
+def errors(result, mixtures):
+    """For each cause of each mixture, its share less the truth."""
+    found = {}
+    for case in mixtures:
+        truth = result.metrics.loc[case.name].filter(like="true ").dropna()
+        shares = result.compare(case.name).finding.shares
+        found |= {(case.name, cause[5:]): shares[cause[5:]] - share for cause, share in truth.items()}
+    return found

@@ -1,14 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 from mysqllab.analysis import claims
 from mysqllab.analysis.curves import project, scaling
 from mysqllab.analysis.findings import compare, findings
-from mysqllab.analysis.paired import Estimate, estimate, verdict
+from mysqllab.analysis.paired import EARLY_LOOKS, Estimate, error_rate, estimate, verdict
 from mysqllab.results.model import SAMPLE_COLUMNS, CaseRecord, Design, Finding, Outcome, Problem
 from mysqllab.views.experiment import Experiment
 
@@ -191,3 +193,61 @@ def test_the_scalability_law_is_recovered_and_shown_only_where_it_fits():
     zigzag = Experiment(sweep(lambda n: 1000 if n in (10, 1000) else 300), [])
     assert "does not fit" in repr(zigzag.scaling())
     assert zigzag.plot("scaling").figure.axes[0].get_legend() is None
+
+
+def controlled(seconds, looks=((9, 1),)):
+    plain = outcome(seconds)
+    return replace(plain, design=replace(plain.design, looks=looks))
+
+
+def test_among_many_identical_cases_an_experiment_rarely_has_any_winner():
+    rng, with_a_winner, plain = np.random.default_rng(2), 0, 0
+    for _ in range(200):
+        logs = rng.normal(0, 0.3, (40, 6))
+        ratios = np.exp(logs[1:] - logs[0])
+        chances = [estimate(own).chance for own in ratios]
+        with_a_winner += min(chances) < error_rate(chances)
+        plain += min(chances) < 0.05
+    assert with_a_winner <= 16 and plain > 100
+
+
+def test_an_interval_holds_wherever_the_looks_stop():
+    rng, missed = np.random.default_rng(3), 0
+    looks = dict(zip((5, 10, 20, 40), (*EARLY_LOOKS, 1 - sum(EARLY_LOOKS)), strict=True))
+    for _ in range(500):
+        ratios = 1.1 * np.exp(rng.normal(0, 0.15, 40))
+        at_each_look = (estimate(ratios[:n], 0.05 * part) for n, part in looks.items())
+        missed += any(not found.low <= 1.1 <= found.high for found in at_each_look)
+    assert missed <= 30
+
+
+def test_the_luck_of_server_processes_enters_the_interval():
+    rng, generations = np.random.default_rng(4), np.repeat(range(5), 4)
+    draws = [np.exp(rng.normal(0, 0.05, 5)[generations] + rng.normal(0, 0.02, 20)) for _ in range(500)]
+    blind, aware = (sum(estimate(own, 0.05, known).chance < 0.05 for own in draws) for known in (None, generations))
+    assert aware <= 40 and blind > 120
+
+
+@given(
+    st.lists(st.lists(st.floats(0.5, 2), min_size=4, max_size=4), min_size=2, max_size=5),
+    st.sampled_from([((4, 1),), ((2, 0.2), (4, 0.2))]),
+)
+@settings(max_examples=15)
+def test_the_interval_shown_and_the_verdict_never_disagree(times, looks):
+    seconds = {str(number): own for number, own in enumerate(times)}
+    for found, plain in zip(findings(controlled(seconds, looks))[1:], findings(outcome(seconds))[1:], strict=True):
+        assert found.verdict == verdict(Estimate(found.ratio, found.low, found.high, 4))
+        assert found.low <= plain.low * (1 + 1e-9) and found.high >= plain.high * (1 - 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("fresh", "said"), [(0.5, "Run again in fresh rounds, it is 2.0× faster"), (1, "not confirmed")]
+)
+def test_a_winners_fresh_rounds_are_reported_apart(fresh, said):
+    both = controlled({"a": [1] * 6, "b": [0.25, 0.25, 0.25, fresh, fresh, fresh]})
+    marks = [("e", case, number, "(before)", "confirming", 1.0) for case in "ab" for number in (4, 5, 6)]
+    both = replace(
+        both, samples=pd.concat([both.samples, pd.DataFrame(marks, columns=SAMPLE_COLUMNS)], ignore_index=True)
+    )
+    assert (compare(both, "b", "a").ratio, compare(both, "b", "a").rounds) == (pytest.approx(4), 3)
+    assert said in repr(Experiment(both, []).answer())

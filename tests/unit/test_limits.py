@@ -34,9 +34,48 @@ def test_an_unexplained_wait_is_not_blamed_on_flushing_or_on_computing():
 
 
 @given(st.dictionaries(st.sampled_from(sorted(set(METRICS) - TRIAL.keys())), st.floats(0, 1e4)), st.integers(1, 64))
-def test_whatever_the_counters_a_name_has_half_of_the_time_and_a_clear_lead(counters, connections):
+def test_in_format_1_a_name_has_half_of_the_time_and_a_clear_lead(counters, connections):
     found = limit(counters | TRIAL | {"connections": connections})
     shares = found.shares | ({"server cpu": found.core_use} if found.cores_full else {})
     first, second = sorted(shares.values(), reverse=True)[:2]
     assert all(0 <= share <= 1 for share in shares.values())
     assert found.doubt if found.name == "unclear" else shares[found.name] == first >= max(0.5, second + 0.199)
+
+
+SAMPLED = TRIAL | {"looks": 100, "statement_cpu": 0}
+
+
+def test_the_limit_is_the_largest_share_and_a_close_second_is_named():
+    found = limit(SAMPLED | {"seen_committing": 0.42, "seen_working": 0.38, "statement_cpu": 0.4})
+    assert (found.name, found.second, found.shares["server cpu"]) == ("commit flush", "server cpu", pytest.approx(0.38))
+    assert limit(SAMPLED | {"seen_committing": 0.6, "seen_locked": 0.2}).second == ""
+    unclear = limit(SAMPLED | {"seen_committing": 0.6, "seen_asleep": 0.4})
+    assert (unclear.name, unclear.shares["commit flush"]) == ("unclear", 0.6) and "only 60%" in unclear.doubt
+
+
+def test_counters_split_the_working_state_unless_they_count_other_work():
+    hot = SAMPLED | {"seen_working": 0.9, "row_lock_ms": 800, "statement_cpu": 0.1}
+    assert limit(hot).name == "locks" and limit(hot | {"others_running": 1}).name == "unclear"
+    assert limit(SAMPLED | {"seen_working": 0.9, "statement_cpu": 0.1}).name == "unclear", "a wait that nothing shows"
+
+
+def test_work_too_short_to_sample_is_judged_by_its_counters():
+    assert limit(TRIAL | COMMITS | {"looks": 3, "seen_working": 1}).name == "commit flush"
+
+
+@given(
+    st.dictionaries(st.sampled_from(sorted(set(METRICS) - TRIAL.keys())), st.floats(0, 1e4)),
+    st.dictionaries(
+        st.sampled_from(["seen_committing", "seen_locked", "seen_working", "seen_asleep"]), st.floats(0, 0.25)
+    ),
+    st.integers(1, 64),
+    st.sampled_from([0, 100]),
+)
+def test_whatever_was_seen_shares_add_up_and_unclear_means_unaccounted(counters, states, connections, looks):
+    found = limit(counters | states | TRIAL | {"connections": connections, "looks": looks})
+    total = sum(found.shares.values())
+    assert min(found.shares.values()) >= 0 and total <= 1 + 1e-9
+    if found.name == "unclear":
+        assert total < 0.7 or not looks
+    else:
+        assert total >= 0.7 - 1e-9 and found.shares[found.name] == max(found.shares.values())

@@ -26,6 +26,10 @@ def test_a_released_run_opens_whole():
     assert run.provenance["server"]["version"] == "8.4.2" and len(run.claims)
 
 
+def test_a_released_finding_has_no_shares_and_no_check_of_rows(copy):
+    assert open_run(copy).findings[["shares", "rows_differ"]].isna().all().all()
+
+
 def test_what_a_released_notebook_wrote_by_itself_gives_the_same_findings(copy):
     for name in ("run.json", "findings.json"):
         (copy / name).unlink()
