@@ -36,6 +36,10 @@ class Unavailable(LabError):
     """This server or account cannot do something. A case that needs it is skipped."""
 
 
+class Skipped(LabError):
+    """Nothing in a notebook can run on this target. In a batch it ends the notebook, and is no failure."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> BadInput:
     choices = sorted(known)
     nearest = get_close_matches(str(name), choices, n=1, cutoff=0.5)

@@ -19,7 +19,7 @@ from mysqllab.analysis import claims
 from mysqllab.connection import bulk
 from mysqllab.connection.session import Session, quoted
 from mysqllab.data.rows import Rows
-from mysqllab.errors import BadInput, unknown
+from mysqllab.errors import BadInput, Skipped, unknown
 from mysqllab.measuring.bench import Servers
 from mysqllab.measuring.design import design_for, fit_protocol, to_slice
 from mysqllab.measuring.observe import observe
@@ -27,12 +27,14 @@ from mysqllab.measuring.scheduler import Effort, Scheduler
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.metrics import METRICS
 from mysqllab.results.provenance import client_provenance
-from mysqllab.results.store import Recorder
+from mysqllab.results.store import Recorder, as_text, write_text
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
 from mysqllab.servers.options import Footprint
+from mysqllab.servers.restore import Database, drop_schemas, restore
 from mysqllab.servers.targets import server_for
+from mysqllab.sql.files import paths_in
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
@@ -73,11 +75,10 @@ def _parameters_in(scope: dict[str, Any]) -> dict[str, Any]:
     return {name: scope[name] for name in names}
 
 
-def _start(server: Server, options: Mapping[str, Any] | None, hardware: Mapping[str, Any] | None) -> dict[str, Any]:
+def _start(server: Server) -> None:
     if server.announcement:
         print(server.announcement, flush=True)
     server.start()
-    return server_provenance(server, options, hardware)
 
 
 class Lab:
@@ -91,8 +92,10 @@ class Lab:
         self._servers: Servers = {"": server}
         self._footprint = footprint
         self._notebook, self._rounds, self._seed, self._provenance = notebook, rounds, seed, provenance
-        self.folder, stem = _results_place(notebook)
-        self._recorder = Recorder(self.folder, stem, provenance)
+        self.folder, self._stem = _results_place(notebook)
+        self._recorder = Recorder(self.folder, self._stem, provenance)
+        self._dump: list[Path] = []
+        self._database: Database | None = None
         self._db: Session | None = None
         self._db_address = server.logins.address
         self._step_names: list[str] = []
@@ -122,7 +125,8 @@ class Lab:
             cls._current.close()
         with ExitStack() as on_failure:
             on_failure.callback(started.close)
-            provenance = client_provenance() | {"parameters": parameters} | _start(started, server, hardware)
+            _start(started)
+            provenance = client_provenance() | {"parameters": parameters} | server_provenance(started, server, hardware)
             lab = cls(started, notebook, rounds, seed, provenance, declared)
             on_failure.pop_all()
         cls._current = lab
@@ -151,6 +155,7 @@ class Lab:
     ) -> Table:
         """Start or reach a further server, for cases with `target=name`. Later fixtures are made there too.
 
+        It gets the dump that was restored, as a copy of the lab's own server where it runs the same program.
         Unless it is `required`, a target that this machine cannot offer only makes those cases skip.
         """
         if not name or self._server is self._servers.get(name):
@@ -166,7 +171,11 @@ class Lab:
             return table({name: [str(error)]})
         with ExitStack() as on_failure:
             on_failure.callback(added.close)
-            self._provenance.setdefault("others", {})[name] = _start(added, server, hardware)
+            if not (self._database and added.start_as_copy(self._server)):
+                _start(added)
+                if self._database:
+                    restore(added, self._dump, self._database.schema)
+            self._provenance.setdefault("others", {})[name] = server_provenance(added, server, hardware)
             on_failure.pop_all()
         self._servers[name] = added
         self._recorder.save()
@@ -264,6 +273,31 @@ class Lab:
                 for statement in [*([then] if isinstance(then, str) else then), f"ANALYZE LOCAL TABLE {quoted(name)}"]:
                     db.execute(statement)
                 upkeep.flush(server, [name])
+
+    def restore(self, dump: str | Path | Sequence[str | Path], schema: str = "") -> Database:
+        """Restore the reader's dump on every server, in place of any earlier one. Raises unless all of it goes in."""
+        if not (paths := paths_in(dump, "dump")):
+            raise BadInput("`dump` must be a path, or a list of paths.")
+        earlier, self._database, restored = self._database, None, []
+        for server in dict.fromkeys([self._server, *self._running.values()]):
+            if earlier:
+                drop_schemas(server, earlier.schemas)
+            restored.append(restore(server, paths, schema))
+        self._dump, self._database = paths, restored[0]
+        return restored[0]
+
+    def skip_unless_throw_away(self, since: str) -> None:
+        """End the notebook on a remote target. In a batch that is no failure, so the others can still run there."""
+        if not self._server.owned:
+            self.close()
+            raise Skipped(f"{since.rstrip('.')}; a local or container target would allow it.")
+
+    def save(self, suffix: str, content: str | pd.DataFrame) -> str:
+        """Add the file NOTEBOOK.SUFFIX to the run folder, and return its name. A DataFrame is written as CSV."""
+        if not re.fullmatch(r"\w+\.\w+", suffix) or suffix in ("samples.csv", "results.json"):
+            raise BadInput(f"A file's suffix must be a new name with an ending, such as forecast.csv, not {suffix!r}.")
+        write_text(self.folder / (name := f"{self._stem}.{suffix}"), as_text(content))
+        return name
 
     def variants(
         self,

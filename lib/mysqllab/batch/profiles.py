@@ -15,8 +15,10 @@ from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, unknown
 from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
+from mysqllab.sql.files import OWN_DIGESTS, paths_in
 
 _MOST_BYTES, _MOST_RUNS = 2**20, 26
+_FILES = ("dump", "log", "file")  # the parameters that name the reader's files
 
 
 class Matrix(Strict):
@@ -69,9 +71,19 @@ def load(given: str) -> Profile:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise BadInput(f"The profile {given} is over 1 MB. Check that it is the right file.")
-        return Profile.check(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}")
+        profile = Profile.check(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}")
     except OSError as error:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
+    for values in filter(None, [profile.parameters, *(profile.notebooks or {}).values()]):
+        values.update({name: _beside(path, values[name]) for name in _FILES if name in values})
+    return profile
+
+
+def _beside(profile: Path, given: Any) -> Any:
+    if isinstance(given, list):
+        return [_beside(profile, each) for each in given]
+    is_path = isinstance(given, str) and given not in ("", OWN_DIGESTS) and not given.startswith("~")
+    return str(profile.parent / given) if is_path else given
 
 
 def _seconds(timeout: Any) -> float:
@@ -140,6 +152,9 @@ def _accepted(notebook: Notebook, values: dict[str, Any]) -> dict[str, Any]:
 
 def _job(notebook: Notebook, values: dict[str, Any]) -> Job:
     own = _accepted(notebook, values)
+    for name in ("dump", "log"):
+        if isinstance(own.get(name), list) and own[name] != [OWN_DIGESTS]:
+            paths_in(own[name], name)
     return Job(notebook, own | {name: without_password(value) for name, value in own.items() if isinstance(value, str)})
 
 

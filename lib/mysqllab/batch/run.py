@@ -1,5 +1,6 @@
 """A batch run: notebooks one after another, into a run folder that is whole after each."""
 
+import glob
 import re
 import time
 from pathlib import Path
@@ -84,8 +85,9 @@ class Runner:
                 continue
             question = job.notebook.question
             self._entries[name] = {"question": question, "status": "waiting", "parameters": parameters_of(job)}
-            for ending in ("ipynb", "html", "results.json", "samples.csv"):  # of an attempt that did not finish
-                (folder / f"{name}.{ending}").unlink(missing_ok=True)
+            for ending in ("ipynb", "html", "results.json", "*.csv", "*.sql"):  # of an attempt that did not finish
+                for path in folder.glob(f"{glob.escape(name)}.{ending}"):
+                    path.unlink()
 
     def _save(self) -> None:
         write_json(self._folder / "findings.json", [f for name in self._entries for f in self._findings.get(name, ())])
@@ -113,7 +115,7 @@ class Runner:
         report.write_index(self._folder)
         try:
             error = execute(job, self._folder, place, self._batch.timeout)
-            entry.update(status="failed" if error else "done", error=error)
+            entry.update(status="failed" if error and not error.startswith("Skipped: ") else "done", error=error)
         except KeyboardInterrupt:
             entry["status"] = "interrupted"
         if entry["status"] != "done":  # its kernel may have gone without closing the lab

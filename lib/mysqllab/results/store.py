@@ -57,6 +57,14 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def as_text(content: str | pd.DataFrame) -> str:
+    """A table becomes CSV without its index, with flags as true and false."""
+    if isinstance(content, str):
+        return content
+    flags = {name: content[name].map({True: "true", False: "false"}) for name in content.select_dtypes(bool)}
+    return str(content.assign(**flags).to_csv(index=False, float_format="%.10g"))
+
+
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, default=str) + "\n")
 

@@ -40,6 +40,10 @@ class Server(ABC):
     def apply(self, settings: Settings) -> bool:
         """Make these the only settings that differ from the start. Returns whether that took a restart."""
 
+    def start_as_copy(self, origin: "Server") -> bool:
+        """In place of `start`, with all of the origin's data but its scratch schema. Returns whether it could."""
+        return False
+
     def turn(self) -> AbstractContextManager[None]:
         """Have the server to ourselves, as far as other runs of the workbook go."""
         return nullcontext()

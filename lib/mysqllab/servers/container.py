@@ -33,7 +33,7 @@ _OR_LOCAL = "or use --target local, which needs no Docker"
 class ContainerServer(OwnedServer):
     def __init__(self, image: str, options: Settings, hardware: Hardware) -> None:
         super().__init__(options, hardware)
-        self._image = image or DEFAULT_IMAGE
+        self._image = self.program = image or DEFAULT_IMAGE
         self.label = f"container:{self._image}"
         self._disk = hardware.disk
         self._container: Any = None

@@ -109,7 +109,7 @@ class LocalServer(OwnedServer):
     def __init__(self, path: str, options: Settings, hardware: Hardware, templates: Path | None = None) -> None:
         super().__init__(options, hardware)
         self._templates = Path(os.environ[TEMPLATES_VARIABLE]) if TEMPLATES_VARIABLE in os.environ else templates
-        self._mysqld = _find_mysqld(path)
+        self._mysqld = self.program = _find_mysqld(path)
         self._environment = child_environment()
         if hardware.preload:
             self._environment["LD_PRELOAD"] = _find_library(hardware.preload)

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 import threading
 import time
 from abc import abstractmethod
@@ -21,6 +22,7 @@ from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, Settings, as_flags
 from mysqllab.servers.scratch import Scratch, new_name
 from mysqllab.servers.settings import REDO_ENABLED, SWITCHES
+from mysqllab.servers.upkeep import tables_in
 from mysqllab.servers.workspace import Workspace, home, sweep
 
 _OUR_OPTIONS: Settings = {
@@ -35,6 +37,7 @@ _START_SECONDS = 900  # recovery of a large redo log can take this long; a serve
 
 class OwnedServer(Server):
     owned = True
+    program: str  # the mysqld or the image that it runs
     _origin_defaults: dict[str, str]
 
     def __init__(self, options: Settings, hardware: Hardware) -> None:
@@ -83,6 +86,21 @@ class OwnedServer(Server):
         sweep()
         self._workspace = Workspace()
         self._create(self._workspace, self._flags({}), None)
+        self._make_ready()
+
+    def start_as_copy(self, origin: Server) -> bool:
+        if not isinstance(origin, OwnedServer) or origin.program != self.program or tables_in(origin, "MEMORY"):
+            return False
+        if any(self.options.get(name) != origin.options.get(name) for name in setting.FIXED_AT_BIRTH):
+            return False
+        self._workspace, self._password = Workspace(), origin._password  # noqa: SLF001
+        self._create(self._workspace, self._flags({}), image := origin.save_image())
+        shutil.rmtree(image, ignore_errors=True)
+        self.admin.execute(f"DROP DATABASE {origin.scratch.name}")
+        self._make_ready()
+        return True
+
+    def _make_ready(self) -> None:
         self.scratch.create()
         self.logins.defaults = variables(self.admin) | setting.switch_states(self.admin, set(SWITCHES))
         self.logins.under_test = set(self.options)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected, Unavailable
 from mysqllab.servers.base import Server
+from mysqllab.sql.dump import SYSTEM_SCHEMAS
 from mysqllab.workloads.pasted import contents
 
-_SYSTEM = ("mysql", "sys", "information_schema", "performance_schema")
 _OBJECTS = """
     SELECT IF(table_type = 'VIEW', 'VIEW', 'TABLE'), CONVERT(table_schema USING utf8mb4),
     CONVERT(table_name USING utf8mb4) FROM information_schema.tables WHERE table_schema IN %s
@@ -54,7 +54,7 @@ def inventory(server: Server) -> set[Item]:
     if not server.owned:
         return ours
     schemas = {name for (name,) in server.admin.rows("SHOW DATABASES")}
-    return ours | _present(server.admin, schemas - {server.scratch.name, *_SYSTEM})
+    return ours | _present(server.admin, schemas - {server.scratch.name, *SYSTEM_SCHEMAS})
 
 
 def drop(db: Session, items: Iterable[Item]) -> None:
