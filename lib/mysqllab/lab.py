@@ -31,10 +31,12 @@ from mysqllab.results.store import Recorder, as_text, write_text
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
+from mysqllab.servers.digests import read_digests
 from mysqllab.servers.options import Footprint
 from mysqllab.servers.restore import Database, drop_schemas, restore
 from mysqllab.servers.targets import server_for
-from mysqllab.sql.files import paths_in
+from mysqllab.sql.files import OWN_DIGESTS, paths_in
+from mysqllab.sql.log import Log, read_log
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
@@ -285,6 +287,14 @@ class Lab:
             restored.append(restore(server, paths, schema))
         self._dump, self._database = paths, restored[0]
         return restored[0]
+
+    def read_log(self, log: str | Path | Sequence[str | Path], schema: str = "") -> Log:
+        """The kinds of statement in the reader's log, or for "performance_schema", in the target's own record."""
+        if log in (OWN_DIGESTS, [OWN_DIGESTS]):
+            return read_digests(self._server, schema)
+        if not (paths := paths_in(log, "log")):
+            raise BadInput("Set `log` to a slow log, a general log or a file of statements.")
+        return read_log(paths, self._seed)
 
     def skip_unless_throw_away(self, since: str) -> None:
         """End the notebook on a remote target. In a batch that is no failure, so the others can still run there."""
