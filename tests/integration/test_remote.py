@@ -40,9 +40,10 @@ STUCK = f"""lab.measure('e', [Case('a', "DO BENCHMARK(1e11, SHA2('stuck', 256))"
 
 @pytest.fixture
 def url(host):
-    before = schemas(host), variables(host.admin)["sync_binlog"]
+    own = {host.scratch.name}  # to `clean`, it looks like what a dead run left
+    before = schemas(host) - own, variables(host.admin)["sync_binlog"]
     yield account(host, "dba", "ALL ON *.*")
-    assert (schemas(host), variables(host.admin)["sync_binlog"]) == before
+    assert (schemas(host) - own, variables(host.admin)["sync_binlog"]) == before
 
 
 def stuck(host):

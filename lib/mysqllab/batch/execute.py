@@ -69,7 +69,8 @@ def _watched(label: str, progress: Path, executed: Path, timeout: float) -> Iter
 def execute(job: Job, folder: Path, label: str, timeout: float) -> str:
     """Run the notebook into the folder. Returns its error, or nothing if it ran to its end."""
     name, error = job.notebook.name, ""
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    for talker in ("papermill", "asyncio"):  # the second would print the traceback of an interrupted cell
+        logging.getLogger(talker).setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="mysqllab-") as scratch:
         progress, executed = Path(scratch, "progress"), Path(scratch, "executed.ipynb")
         # Without stored outputs, which after a failure would pass for this run's.
