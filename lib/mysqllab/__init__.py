@@ -16,7 +16,7 @@ _HOMES = {
     "say": "views.text",
     "chart": "views.charts",
     "table": "views.tables",
-    "sustained": "views.experiment",
+    "sustained": "views.long_run",
     "open_run": "analysis.runs",
     "compare_runs": "views.comparison",
     "LabError": "errors",

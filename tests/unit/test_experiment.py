@@ -85,6 +85,7 @@ def test_the_margin_is_the_median_reach_of_the_intervals_and_at_least_5_percent(
         ({"checkpoint_age": [1, 2, 3, 4, 5, 6]}, "a burst: checkpoint age still grew"),
         ({"purge_debt": [10, 20, 30, 40, 50, 60]}, "That is sustained"),
         ({"purge_debt": [100, 200, 300, 400, 500, 600]}, "a burst: purge debt still grew"),
+        ({"purge_debt": [0, 40, 80, 120, 160, 200]}, "It can keep the 60 a second that it purged"),
         ({"rate": [100, 100, 100, 100, 80, 80]}, "80 transactions/s. That is not shown to be sustained"),
         ({"checkpoint_age": None, "purge_debt": None}, "not known"),
     ],

@@ -70,6 +70,13 @@ def last_third(timeline: pd.DataFrame) -> tuple[float, list[str]]:
     return last.rate, [name for name in moving if moving[name]]
 
 
+def purged_rate(timeline: pd.DataFrame) -> float | None:
+    """Over the last third, the transactions a second that were also purged. Each other one added 1 to the debt."""
+    last = timeline.astype(float).iloc[-max(len(timeline) // 3, 2) :]
+    rate = float(last.rate.mean() - max(np.polyfit(last["at"], last.purge_debt, 1)[0], 0))
+    return rate if rate > 0 else None
+
+
 @dataclass(frozen=True)
 class Projection:
     """Seconds for a larger load, as a range, or the reason that there is none."""

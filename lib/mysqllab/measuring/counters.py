@@ -20,6 +20,8 @@ _STATE = {
     "purge_debt": r"History list length (\d+)",
     "pages_read": r"Pages read (\d+)",
     "pages": r"Database pages\s+(\d+)",
+    "dirty": r"Modified db pages\s+(\d+)",
+    "syncs": r"(\d+) OS fsyncs",
 }
 
 
@@ -100,7 +102,9 @@ class Counters:
             text = self._server.admin.rows("SHOW ENGINE INNODB STATUS")[0][2]
             state = {name: float(found[1]) for name, pattern in _STATE.items() if (found := re.search(pattern, text))}
             if state.keys() == _STATE.keys():
-                cached = state["pages"] * int(self._server.defaults["innodb_page_size"])
-                values = state["lsn"] - state["checkpoint"], state["purge_debt"], state["pages_read"], cached
-                return dict(zip(GAUGES, values, strict=True))
+                page = int(self._server.defaults["innodb_page_size"])
+                state |= {"cached_bytes": state["pages"] * page, "dirty_bytes": state["dirty"] * page}
+                state["checkpoint_age"] = state["lsn"] - state["checkpoint"]
+                state |= _from_processes(self._server) if self._server.logins.is_here else {}
+                return {name: state[name] for name in GAUGES if name in state}
         return {}

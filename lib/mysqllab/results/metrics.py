@@ -91,7 +91,7 @@ _ALL = [
 ]
 METRICS = {metric.name: metric for metric in _ALL}
 # What a timeline follows besides the rate.
-GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes"]
+GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes", "dirty_bytes", "syncs", "stolen_cpu"]
 
 
 def read_from(source: Source) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from itertools import chain, cycle, repeat
 from typing import Any
 
 import numpy as np
@@ -152,6 +152,22 @@ def chart(
     """Lines from three columns of any DataFrame. The columns' names label the axes; "s" stands for a time."""
     points = pd.DataFrame({"series": data[series] if series else y, "x": data[x], "y": data[y]}).dropna()
     return say(NOTHING) if points.empty else _lines(points.reset_index(drop=True), title, x, y, log_x)
+
+
+def over_time(data: pd.DataFrame, title: str) -> Chart | Text:
+    """A panel for each column that has values, one under the other, against the index."""
+    if (data := data.astype(float).dropna(axis=1, how="all")).empty:
+        return say(NOTHING)
+    heights = [2] + [1] * (data.shape[1] - 1)
+    with canvas(title, 1 + 0.95 * sum(heights)) as (picture, unused):
+        unused.remove()
+        panels = picture.figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+        for axes, (name, values), colour in zip(panels, data.items(), chain(SERIES[:1], repeat(GREY)), strict=False):
+            seaborn().lineplot(values, color=colour, ax=axes)
+            scale(axes, "y", values, "", log=False, few=True)
+            axes.set_title(str(name), loc="left", size=9.5)
+        scale(panels[-1], "x", data.index, str(data.index.name), log=False)
+    return picture
 
 
 def sweep(outcome: Outcome) -> Chart:

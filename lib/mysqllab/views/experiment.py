@@ -7,7 +7,7 @@ from statistics import median
 
 import pandas as pd
 
-from mysqllab.analysis.curves import crossing, knee, last_third, project
+from mysqllab.analysis.curves import crossing, knee, project
 from mysqllab.analysis.findings import fastest_first, findings, steps, timeline, trials
 from mysqllab.analysis.paired import SMALLEST_EFFECT
 from mysqllab.errors import unknown
@@ -15,7 +15,7 @@ from mysqllab.results.model import Outcome
 from mysqllab.views import charts, sentences
 from mysqllab.views.numbers import duration
 from mysqllab.views.tables import Table, findings_table, limits_table, table
-from mysqllab.views.text import Text, answer, say
+from mysqllab.views.text import Text, say
 from mysqllab.views.theme import Chart
 
 
@@ -137,19 +137,3 @@ class Experiment:
         if projection.low is None or projection.high is None:
             return f"not projected, as {projection.reason}"
         return f"projected at {duration(projection.low, 2)} to {duration(projection.high, 2)}"
-
-
-def sustained(timeline: pd.DataFrame) -> Text:
-    """Whether the server could keep up the rate of a long run by `Clients` with `watch`."""
-    rate, moving = last_third(timeline)
-    debts = " and ".join(name for name in moving if name != "rate")
-    if timeline.checkpoint_age.isna().all():
-        reading = "Whether that is sustained is **not known**: watching the debts takes the PROCESS privilege."
-    elif debts:
-        reading = "That is a **burst**: {debts} still grew."
-    elif moving:
-        reading = "That is **not shown to be sustained**: the debts had levelled off, but the rate still fell."
-    else:
-        reading = "That is **sustained** over this run: checkpoint age and purge debt had levelled off."
-    wording = "Over the last third of one run of {length:time}, the server did **{rate} transactions/s**. "
-    return answer(wording + reading, length=timeline["at"].max(), rate=rate, debts=debts)
