@@ -11,7 +11,7 @@ notebooks:
   06_single_row_operations: {rows: 100_000, seconds: 3, budget: 300}
   07_write_concurrency: {tables: 8, table_rows: 40_000, clients: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], seconds: 10, soak_seconds: 1800}
   08_parallel_load_and_partitions: {rows: 400_000, seconds: 1, budget: 400}
-  09_mass_update: {rows: 150_000, percents: [1, 3, 10, 30, 60, 100]}
+  09_mass_update: {rows: 150_000, percents: [1, 3, 10, 30, 60, 100], budget: 900}
   10_create_table_rate: {tables: 300, many_tables: 5000, budget: 600}
   11_stored_function_in_where: {rows: 160_000, seconds: 1}
   12_your_own_sql: {seconds: 3, budget: 200}

@@ -1,6 +1,7 @@
 """Whether slices give the ratio that whole trials of 2 s give. Where they do not, that work keeps whole trials."""
 
 import sys
+from functools import partial
 
 from mysqllab import Case, Clients, Lab, Rows, Work, column
 
@@ -13,6 +14,11 @@ INTO = {"setup": "CREATE TABLE e (id INT PRIMARY KEY)", "rows": Rows(10**9, {"id
 def commit_each(db, rows):
     for row in rows:
         db.execute("INSERT INTO e VALUES (%s)", row)
+
+
+def load(db, rows, size=1000):
+    for batch in rows.batches(size):
+        db.execute(f"INSERT INTO e VALUES {batch.as_values()}")
 
 
 def experiments(seconds):
@@ -29,13 +35,21 @@ def experiments(seconds):
         Case("binary log off, on a clone", commit_each, settings={"log_bin": "OFF"}),
     ]
     yield "commits", commits, INTO | {"seconds": seconds}
+    loads = [
+        Case("a load in memory", load),
+        Case("the load with sync_binlog = 0", load, settings={"sync_binlog": 0}),
+        Case("the load in batches of 100", partial(load, size=100)),
+    ]
+    yield "loads", loads, INTO | {"seconds": seconds}
 
 
 met = True
-with Lab.open(rounds=8) as lab:
+with Lab.open(rounds=6) as lab:
     data = Rows(50_000, {"id": column.serial(), "name": column.text(20)})
     lab.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(45))", data)
     for (name, cases, how), (_, short, short_how) in zip(experiments(2), experiments(0.3), strict=True):
+        if sys.argv[1:] and name not in sys.argv:
+            continue
         whole = lab.measure(name, cases, unit="statements/s", **how)
         sliced = lab.measure(f"{name}, sliced", short, unit="statements/s", sliced=True, **short_how)
         for case in cases[1:]:

@@ -66,6 +66,8 @@ def limit(metrics: Mapping[str, float]) -> Limit:
     found = Limit(UNCLEAR, shares, "", disturbances, core_use(m))
     if "looks" not in m:
         return _as_in_format_1(m, found)
+    if found.cores_full and not is_sampled and not kept_its_rate(m):  # the rest was spent queueing for a core
+        shares["server cpu"] = shares.get("server cpu", 0) + max(1 - sum(shares.values()), 0)
     total = sum(shares.values())
     found = replace(found, shares={name: shares.get(name, 0) / max(total, 1) for name in NAMES})
     first, second = sorted(found.shares, key=found.shares.__getitem__, reverse=True)[:2]

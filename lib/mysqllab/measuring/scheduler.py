@@ -14,7 +14,7 @@ from mysqllab.analysis.limits import ENOUGH_LOOKS, limit
 from mysqllab.analysis.paired import EARLY_LOOKS, MIN_ROUNDS
 from mysqllab.measuring.bench import Bench, Servers
 from mysqllab.measuring.sampling import as_shares
-from mysqllab.measuring.slices import Dropped, Lengths, run_round, shortest_slice
+from mysqllab.measuring.slices import Dropped, Lengths, in_turn, run_round, shortest_slice
 from mysqllab.measuring.trial import Rules, Trial
 from mysqllab.results.model import AFTER, BEFORE, SAMPLE_COLUMNS, SAMPLED, TIMELINE, Design, Outcome, Problem
 from mysqllab.results.store import Recorder
@@ -141,10 +141,7 @@ class Scheduler:
         return [case for case in cases if case.name not in self._problems]
 
     def _shuffled(self, cases: list[Case]) -> list[Case]:
-        """Those with the same baseline stay together, as the nearer two trials are, the more noise they share."""
-        places = {name: self._order.random() for name in dict.fromkeys(case.baseline for case in cases)}
-        mixed = sorted(cases, key=lambda case: (places[case.baseline], self._order.random()))
-        return self._sound(mixed)
+        return self._sound(in_turn(cases, lambda case: case.baseline, self._order))
 
     def _warm_up(self, cases: list[Case]) -> None:
         """A case's first pass is whole, and sampled. On each later server, a short one opens its tables."""
@@ -194,7 +191,11 @@ class Scheduler:
         for name, trial in self._sliced([*steady.values()], rules).items():
             self._bench.note(trial)
             self._save(steady[name], trial, marks)
+        sits_out = steady and self._round % int(1 / self._share)  # slices take more and shorter rounds
         for case in self._shuffled([case for case in cases if case.name not in self._design.sliced]):
+            if sits_out:
+                self._progress.advance()
+                continue
             # A single round has no verdict to protect, so it is the sampled pass as well.
             trial = self._bench.run(
                 replace(rules, sampler=self._sampler if self._single else None), case, not self._single

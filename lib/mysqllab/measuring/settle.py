@@ -33,27 +33,29 @@ def purge_debt(server: Server) -> float | None:
     return None
 
 
-def _purge_is_level(server: Server) -> bool:
-    """Whether purge is known to have passed every transaction so far."""
+def transaction_numbers(server: Server) -> tuple[float, float]:
+    """That of the next transaction, and the one that purge has reached, as far as this account can see."""
     with suppress(Rejected, Unavailable):
         text = server.admin.rows("SHOW ENGINE INNODB STATUS")[0][2]
         if found := re.search(r"^Trx id counter (\d+)\nPurge done for trx's n:o < (\d+)", text, re.M):
-            return int(found[2]) >= int(found[1])
-    return False
+            return int(found[1]), int(found[2])
+    return float("inf"), 0
 
 
-def _await_purge_waking(server: Server, deadline: float) -> None:
+def _await_purge_waking(server: Server, deadline: float, mark: float | None) -> None:
     """A sleeping purge is as quiet as one that has caught up."""
     before, changed = server.rows_changed, sum(status(server.admin, *_CHANGED).values())
     server.rows_changed = changed
     if changed - (before if changed >= before else 0) > _FEW_ROWS:  # a restart resets the counters
-        while time.monotonic() < deadline and not _purge_is_level(server):
+        mark = mark or transaction_numbers(server)[0]
+        while time.monotonic() < deadline and transaction_numbers(server)[1] < mark:
             time.sleep(_POLL_SECONDS)
 
 
-def settle(server: Server, bound: float) -> dict[str, float]:
+def settle(server: Server, bound: float, mark: float | None = None) -> dict[str, float]:
+    """Purge has to reach `mark`, the number of a transaction after the work. By default that is the next one."""
     started, calm = time.monotonic(), 0
-    _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS))
+    _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS), mark)
     names, before = [*_POOL.values(), _WRITTEN, _PENDING, _REQUESTS, "Innodb_page_size"], None
     while True:
         now, debt = defaultdict(float, status(server.admin, *names)), purge_debt(server)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from numpy.random import Generator
 
@@ -39,6 +40,12 @@ def shortest_slice(case: Case, warm_up: Trial) -> float:
     if all(connections == 1 for connections, _ in case.workload.demands()):
         return 0
     return max(_USUAL * warm_up.samples[AFTER].get("latency_mean", 0), _SLOW * under_way(warm_up.latencies))
+
+
+def in_turn[T](items: list[T], baseline_of: Callable[[T], object], order: Generator) -> list[T]:
+    """At random, but those with one baseline stay together: the nearer two are, the more noise they share."""
+    places = {baseline: order.random() for baseline in dict.fromkeys(map(baseline_of, items))}
+    return sorted(items, key=lambda item: (places[baseline_of(item)], order.random()))
 
 
 class Dropped(Exception):
@@ -175,7 +182,7 @@ def run_round(
             seconds = _LONG_SECONDS if any(case.settings for case in cases) else _SHORT_SECONDS
             turns = max(round(max(player.seconds for player in players) / seconds), 1)
             for turn in range(turns):
-                for player in (players[index] for index in order.permutation(len(players))):
+                for player in in_turn(players, attrgetter("case.baseline"), order):
                     if not player.slices or player.is_due((turn + 0.5) / turns):
                         with _turn_of(player.case, player.stage.server):
                             player.take(goes[player.case.name], seconds)
