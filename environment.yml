@@ -9,6 +9,7 @@ dependencies:
   # conda-forge's matplotlib and pyarrow do not solve beside mysql-server 8.4, so Python packages come from pip.
   - pip:
       - cryptography==51.0.1
+      - distributed==2026.11.0
       - hdrhistogram==0.10.8
       - ipykernel==7.4.0
       - jinja2==3.1.6

@@ -44,7 +44,8 @@ from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, claims_table, table
 from mysqllab.workloads.actions import Actions
 from mysqllab.workloads.case import Case
-from mysqllab.workloads.clients.pool import LocalWorkers
+from mysqllab.workloads.clients.pool import LocalWorkers, workers_for
+from mysqllab.workloads.clients.workers import Workers
 from mysqllab.workloads.pasted.reading import read_variants
 from mysqllab.workloads.pasted.variants import Variants
 
@@ -89,7 +90,14 @@ class Lab:
     _current: ClassVar["Lab | None"] = None
 
     def __init__(
-        self, server: Server, notebook: str, rounds: int, seed: int, provenance: dict[str, Any], footprint: Footprint
+        self,
+        server: Server,
+        notebook: str,
+        rounds: int,
+        seed: int,
+        provenance: dict[str, Any],
+        footprint: Footprint,
+        workers: Workers,
     ) -> None:
         self._servers: Servers = {"": server}
         self._footprint = footprint
@@ -101,7 +109,7 @@ class Lab:
         self._db: Session | None = None
         self._db_address = server.logins.address
         self._step_names: list[str] = []
-        self._workers, self._sampler = LocalWorkers(), LocalWorkers()
+        self._workers, self._sampler = workers, LocalWorkers()
 
     @classmethod
     def open(
@@ -115,6 +123,7 @@ class Lab:
         notebook: str = "lab",
         parameters: Mapping[str, Any] | None = None,
         footprint: Mapping[str, Any] | None = None,
+        scheduler: str = "",
     ) -> "Lab":
         """Start or reach the target. This closes the lab that was open, so a cell that calls it can run again."""
         parameters = {"rounds": rounds, "seed": seed, **(parameters or {})}
@@ -127,9 +136,13 @@ class Lab:
             cls._current.close()
         with ExitStack() as on_failure:
             on_failure.callback(started.close)
+            on_failure.callback((workers := workers_for(scheduler)).leave)
             _start(started)
+            workers.reach(started)
             provenance = client_provenance() | {"parameters": parameters} | server_provenance(started, server, hardware)
-            lab = cls(started, notebook, rounds, seed, provenance, declared)
+            if scheduler:
+                provenance["client"] = provenance["client"] | {"cluster_threads": workers.cluster_size}
+            lab = cls(started, notebook, rounds, seed, provenance, declared, workers)
             on_failure.pop_all()
         cls._current = lab
         atexit.register(lab.close)
@@ -143,6 +156,7 @@ class Lab:
         if "target" not in given:
             raise BadInput("Lab.here needs a notebook whose parameters cell has run. Elsewhere, use Lab.open.")
         own = {name: scope[name] for name in ("target", "server", "hardware", "rounds", "seed") if name in scope}
+        own |= {"scheduler": given["scheduler"]} if "scheduler" in given else {}
         sizes = {name: value for name, value in given.items() if name not in (*own, *_SECOND_TARGET)}
         return cls.open(**own, notebook=notebook, parameters=sizes, footprint=scope.get("footprint"))
 
@@ -178,6 +192,7 @@ class Lab:
                 if self._database:
                     restore(added, self._dump, self._database.schema)
             self._provenance.setdefault("others", {})[name] = server_provenance(added, server, hardware)
+            self._workers.reach(added)
             on_failure.pop_all()
         self._servers[name] = added
         self._recorder.save()
@@ -195,7 +210,7 @@ class Lab:
         """Stop our own servers, and leave remote ones as they were found."""
         running, self._servers = self._running, {}
         atexit.unregister(self.close)
-        self._workers.close()
+        self._workers.leave()
         self._sampler.close()
         if self._db:
             self._db.close()
@@ -343,6 +358,8 @@ class Lab:
         self._refuse_open_transaction()
         chosen, note = fit_protocol(chosen, self._running)
         design = replace(design, note=note, sliced=to_slice(chosen, sliced, self._running, seconds, setup))
+        if any(case.workload.demands() for case in chosen) and self._workers.cluster_size:
+            design = replace(design, sliced=())  # a word to a cluster takes longer than a slice
         rules = Rules(self._workers, (self._seed,), setup, rows, into, check, seconds, not design.is_duration)
         draws_curve = bool(axis) or (not design.is_duration and all(c.workload.step_names() for c in chosen))
         rounds = min(self._rounds, max(self._rounds - 2, _SWEEP_ROUNDS)) if draws_curve else self._rounds

@@ -58,6 +58,8 @@ def _as_in_format_1(m: Metrics, found: Limit) -> Limit:
 def limit(metrics: Mapping[str, float]) -> Limit:
     """From a case's mean trial, with what the server does not show left out."""
     m = Metrics(metrics)
+    if "workers_trip_seconds" in m:  # the load came from a cluster
+        m.update(round_trip_seconds=m["workers_trip_seconds"], round_trip_cpu=m["workers_trip_cpu"])
     is_sampled = m["looks"] >= ENOUGH_LOOKS
     if "round_trip_seconds" not in m or (m["seconds"] < _SHORTEST and not is_sampled):
         return Limit(doubt="its trials were too short to tell")

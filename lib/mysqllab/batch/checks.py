@@ -14,6 +14,7 @@ from mysqllab.servers.describe import describe
 from mysqllab.servers.remote import RemoteServer
 from mysqllab.servers.targets import server_for
 from mysqllab.views.progress import tell
+from mysqllab.workloads.clients.pool import workers_for
 
 _BY_THE_SHELL = ("open_files_limit", "system_time_zone")
 
@@ -30,6 +31,8 @@ def check_targets(batch: Batch) -> None:
                 with closing(server):
                     server.reach()
                 notices[f"{job.notebook.name}: {server.announcement}"] = None
+    for scheduler in {job.value("scheduler", "") for job in batch.jobs}:
+        workers_for(scheduler).leave()
     for notice in notices:
         tell(notice)
 

@@ -20,7 +20,7 @@ TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY"
 _FORM = "Write it as mysql://user[:password]@host[:port][/schema][?options]."
 _TLS_VERSIONS = ("TLSv1.2", "TLSv1.3")
 # By the `mysql` client's name for each, the field of an Address that holds its path.
-_PATHS = {
+PATHS = {
     "ssl-ca": "ca",
     "ssl-capath": "ca_folder",
     "ssl-cert": "cert",
@@ -30,7 +30,7 @@ _PATHS = {
     "server-public-key-path": "server_key",
 }
 _LOGIN = (
-    *_PATHS,
+    *PATHS,
     "ssl-mode",
     "ssl-cipher",
     "tls-version",
@@ -173,7 +173,7 @@ def parse_url(target: str) -> Address:
     if not re.fullmatch(r"[0-9]{1,7}", seconds := options.get("connect-timeout", "0")):
         raise BadInput("The option connect-timeout must be a whole number of seconds.")
     asked_by_variable = os.environ.get("LIBMYSQL_ENABLE_CLEARTEXT_PLUGIN", "").startswith(("1", "Y", "y"))
-    paths: dict[str, Any] = {field: _readable(name, options.get(name)) for name, field in _PATHS.items()}
+    paths: dict[str, Any] = {field: _readable(name, options.get(name)) for name, field in PATHS.items()}
     return Address(
         user=user,
         password=_password(url, written, stored, "option-file" in options),

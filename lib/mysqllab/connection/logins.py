@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -119,12 +119,13 @@ class Logins:
         if self._admin:
             self._admin.close()
 
-    def kill_statements(self, schema: str) -> None:
-        """End the sessions of this schema's run that are still running something."""
-        ours = "command <> 'Sleep' AND id <> CONNECTION_ID() AND IS_USED_LOCK(CONCAT(%s, ':', id)) = id"
-        running = self.admin.rows(f"SELECT id FROM information_schema.processlist WHERE {ours}", [run_lock(schema)])
-        for (thread,) in running:
-            self.kill_session(thread, schema)
+    def kill_statements(self, schema: str, and_idle: Collection[int] = ()) -> None:
+        """End the sessions of this schema's run that are still running something, and those named even if not."""
+        ours = "id <> CONNECTION_ID() AND IS_USED_LOCK(CONCAT(%s, ':', id)) = id"
+        listing = f"SELECT id, command FROM information_schema.processlist WHERE {ours}"
+        for thread, command in self.admin.rows(listing, [run_lock(schema)]):
+            if command != "Sleep" or thread in and_idle:
+                self.kill_session(thread, schema)
 
     def kill_session(self, thread: int, schema: str | None = None) -> None:
         """End one of our sessions. Its lock proves that the id has not passed to someone else's."""

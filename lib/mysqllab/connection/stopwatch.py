@@ -1,8 +1,10 @@
 """A clock that stands still while the work being done is not the work being measured."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_FEWEST, _MOST, _PROBE_SECONDS = 3, 30, 0.01
 
 
 class Stopwatch:
@@ -30,3 +32,15 @@ class Stopwatch:
                 self._paused += time.perf_counter() - wall
                 if self.pauses is not None:
                     self.pauses.append((wall, time.perf_counter()))
+
+
+def price(probe: Callable[[], object]) -> tuple[float, float]:
+    """The usual time of one call, and how much of that the client computes."""
+    times: list[float] = []
+    cpu = time.thread_time()
+    while len(times) < _FEWEST or (len(times) < _MOST and sum(times) < _PROBE_SECONDS):
+        started = time.perf_counter()
+        probe()
+        times.append(time.perf_counter() - started)
+    usual = sorted(times)[len(times) // 4]  # low, since too high a price would name the wrong limit
+    return usual, min((time.thread_time() - cpu) / len(times), usual)

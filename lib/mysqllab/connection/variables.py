@@ -38,3 +38,8 @@ def same_value(one: object, other: object) -> bool:
         return float(word) if re.fullmatch(r"\d{1,15}(\.\d*)?", word) else word
 
     return plain(one) == plain(other)
+
+
+def node_of(settings: dict[str, str]) -> str:
+    """What tells this server from any other, its replicas included."""
+    return settings.get("server_uuid") or f"{settings['hostname']}:{settings['port']}"

@@ -1,27 +1,13 @@
 """What it takes to turn counters into shares of the time, probed just before each trial."""
 
 import time
-from collections.abc import Callable
 
 import psutil
 
 from mysqllab.connection.session import Session
+from mysqllab.connection.stopwatch import price
 from mysqllab.connection.variables import REDO_CAPACITY, count, variables
 from mysqllab.servers.base import Server
-
-_FEWEST, _MOST, _PROBE_SECONDS = 3, 30, 0.01
-
-
-def _price(probe: Callable[[], object]) -> tuple[float, float]:
-    """The usual time of one call, and how much of that the client computes."""
-    times: list[float] = []
-    cpu = time.thread_time()
-    while len(times) < _FEWEST or (len(times) < _MOST and sum(times) < _PROBE_SECONDS):
-        started = time.perf_counter()
-        probe()
-        times.append(time.perf_counter() - started)
-    usual = sorted(times)[len(times) // 4]  # low, since too high a price would name the wrong limit
-    return usual, min((time.thread_time() - cpu) / len(times), usual)
 
 
 def others_running(server: Server) -> float:
@@ -52,8 +38,8 @@ def conditions(server: Server, db: Session, sees_syncs: bool) -> dict[str, float
         found["shared_cores"] = psutil.cpu_count()
     if server.cores:
         found["server_cores"] = server.cores
-    found["round_trip_seconds"], found["round_trip_cpu"] = _price(lambda: db.execute("DO 1"))
+    found["round_trip_seconds"], found["round_trip_cpu"] = price(lambda: db.execute("DO 1"))
     if not sees_syncs:
-        durable, _ = _price(lambda: server.scratch.record("probe", "commit", time.perf_counter()))
+        durable, _ = price(lambda: server.scratch.record("probe", "commit", time.perf_counter()))
         found["commit_seconds"] = max(durable - 2 * found["round_trip_seconds"], 0)  # one more, for the row's own work
     return found

@@ -15,7 +15,7 @@ from mysqllab.errors import LabError
 from mysqllab.measuring import sampler
 from mysqllab.measuring.counters import Counters
 from mysqllab.servers.base import Server
-from mysqllab.workloads.protocol import Workers
+from mysqllab.workloads.clients.workers import Workers
 
 
 class Sampling(Counters):

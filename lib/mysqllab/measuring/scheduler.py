@@ -20,7 +20,7 @@ from mysqllab.results.model import AFTER, BEFORE, SAMPLE_COLUMNS, SAMPLED, TIMEL
 from mysqllab.results.store import Recorder
 from mysqllab.views.progress import Progress
 from mysqllab.workloads.case import Case
-from mysqllab.workloads.protocol import Workers
+from mysqllab.workloads.clients.workers import Workers
 
 _SLICED_ROUNDS = 10
 _VAGUE = 1.5**2  # an interval whose ends are further apart than this is still open, whatever its verdict

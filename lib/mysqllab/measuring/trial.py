@@ -22,9 +22,10 @@ from mysqllab.servers.base import Server, read_back
 from mysqllab.servers.options import normalise
 from mysqllab.workloads.actions import Actions, perform
 from mysqllab.workloads.case import Case, require
+from mysqllab.workloads.clients.workers import Workers
 from mysqllab.workloads.feed import Feed
 from mysqllab.workloads.latency import Latencies, percentiles
-from mysqllab.workloads.protocol import Stage, Step, Workers
+from mysqllab.workloads.protocol import Stage, Step
 
 _MOST_FLUSHED = 32
 _BRIEF_SECONDS, _BRIEF_ROWS = 0.15, 10_000

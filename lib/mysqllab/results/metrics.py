@@ -81,6 +81,8 @@ _ALL = [
     Metric("retries", "transactions", "clients"),
     Metric("missed", "transactions", "clients"),
     Metric("workers", "processes", "clients", combines="mean"),
+    *(Metric(f"workers_trip_{part}", "s", "clients", combines="mean") for part in ("seconds", "cpu")),
+    Metric("start_spread", "s", "clients"),
     *(Metric(f"latency_{part}", "s", "step", combines="histogram") for part in ("mean", "p50", "p95", "p99", "max")),
     Metric("connections", "connections", "state"),
     Metric("settled", "yes or no", "state"),

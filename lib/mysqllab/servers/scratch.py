@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session, quoted
+from mysqllab.connection.variables import node_of
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.sql.names import created
 
@@ -62,8 +63,7 @@ class Scratch:
 
     @property
     def node(self) -> str:
-        defaults = self._logins.defaults
-        return defaults.get("server_uuid") or f"{defaults['hostname']}:{defaults['port']}"
+        return node_of(self._logins.defaults)
 
     def is_native(self) -> bool:
         """Whether it was made on this server. The marker replicates, and the lock that shows a run alive does not."""

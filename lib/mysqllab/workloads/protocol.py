@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from mysqllab.connection.session import Session
 from mysqllab.servers.base import Server
+from mysqllab.workloads.clients.workers import Workers
 from mysqllab.workloads.feed import Feed
 from mysqllab.workloads.latency import Latencies
 
@@ -22,16 +22,6 @@ class Meter(Protocol):
     def leave_out_warm_up(self, share: float) -> None: ...
     def stop(self) -> dict[str, float]: ...
     def gauges(self) -> dict[str, float]: ...
-
-
-class Workers(Protocol):
-    """Where concurrent clients run."""
-
-    def executors(self, count: int) -> list[Executor]:
-        """Each runs all that it is given in one and the same process, which can so keep connections open."""
-
-    def close(self) -> None:
-        """End those processes, whatever they are doing."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, wait
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -15,11 +15,19 @@ from mysqllab.connection.variables import count
 from mysqllab.errors import BadInput, LabError, Rejected
 from mysqllab.views.progress import Progress
 from mysqllab.workloads.clients import worker
+from mysqllab.workloads.clients.luggage import Luggage
 from mysqllab.workloads.clients.tally import Tally, Timing
 from mysqllab.workloads.clients.work import Work, to_prepare
 from mysqllab.workloads.protocol import ONLY_STEP, Go, Stage, Step, Workload
 
 _MOST_TICKS, _SHORTEST_TICK, _LONG_SECONDS = 60, 0.1, 20
+
+
+def _round_trip(executors: list[Executor], key: str) -> dict[str, float]:
+    """As the workers see it, who may be much nearer to the server than the notebook is."""
+    prices = [own.submit(worker.round_trip, key) for own in executors]
+    seconds, cpu = np.median([price.result() for price in prices], axis=0)
+    return {"workers_trip_seconds": seconds, "workers_trip_cpu": cpu}
 
 
 @dataclass(frozen=True)
@@ -65,10 +73,11 @@ class Clients(Workload):
     def _jobs(self, stage: Stage, key: str) -> list[worker.Job]:
         logins = stage.server.logins
         cores = (os.cpu_count() or 1) // (3 if logins.is_here else 1)  # a server here needs most of them
-        workers = min(self.count, self.workers or max(1, cores))
+        cluster, address = stage.workers.cluster_size, replace(logins.address, schema=logins.schema)
+        workers = min(self.count, self.workers or cluster or max(1, cores))
         setup = [self.setup] if isinstance(self.setup, str) else list(self.setup)
         session = (
-            replace(logins.address, schema=logins.schema),
+            Luggage.of(address) if cluster else Luggage(address),
             logins.session_sql(for_trial=True),
             setup,
             stage.may_warn,
@@ -86,17 +95,19 @@ class Clients(Workload):
         server.make_room(*self.demands()[0])
         jobs, already = self._jobs(stage, key), count(server.admin, "Threads_connected")
         executors = stage.workers.executors(len(jobs))
+        threads: set[int] = set()
         try:
             for done in as_completed(
                 [own.submit(worker.connect, job) for own, job in zip(executors, jobs, strict=True)]
             ):
-                done.result()
-            yield partial(self._go, stage, executors, key)
+                threads.update(done.result())
+            far = _round_trip(executors, key) if stage.workers.cluster_size else {}
+            yield partial(self._go, stage, executors, key, far)
             wait([own.submit(worker.hang_up, key) for own in executors])
         except BaseException:
             stage.workers.close()
-            with suppress(LabError):
-                server.logins.kill_statements(server.scratch.name)
+            with suppress(LabError):  # a machine that went silent has not even hung up
+                server.logins.kill_statements(server.scratch.name, threads)
             raise
         # The server takes a moment to see them go, and until then they count against the next trial's room.
         deadline = time.monotonic() + 1 + self.count / 500
@@ -113,14 +124,19 @@ class Clients(Workload):
             return [timing] * workers
         return [replace(timing, interval=workers / self.rate, offset=n / self.rate) for n in range(workers)]
 
-    def _go(self, stage: Stage, executors: list[Executor], key: str, seconds: float | None) -> dict[str, Step]:
+    def _go(
+        self, stage: Stage, executors: list[Executor], key: str, far: dict[str, float], seconds: float | None
+    ) -> dict[str, Step]:
         timings, meter = self._timings(seconds, len(executors)), stage.meter
         timing, tick = timings[0], timings[0].seconds / timings[0].ticks
         timeline = [{"at": round((number + 1) * tick, 6)} for number in range(timing.ticks)]
-        metrics = {"seconds": timing.seconds, "workers": len(executors), "retries": 0, "missed": 0}
+        metrics = {"seconds": timing.seconds, "workers": len(executors), "retries": 0, "missed": 0} | far
         meter.start()
         futures = [own.submit(worker.run, key, its) for own, its in zip(executors, timings, strict=True)]
         begin = time.perf_counter() + timing.warm_up
+        returned: dict[Future[Tally], float] = {}
+        for future in futures if far else ():
+            future.add_done_callback(lambda done: returned.setdefault(done, time.perf_counter()))
 
         def wait_until(moment: float) -> None:  # or until a worker has failed
             wait(futures, max(begin + moment - time.perf_counter(), 0), FIRST_COMPLETED)
@@ -151,6 +167,11 @@ class Clients(Workload):
             if done.result().failure:
                 raise Rejected(done.result().failure)
             tally += done.result()
+        if far and not self.rate:
+            # With no common clock, each one's start is its return less its length. The work spans all of them.
+            starts = [returned.get(done, time.perf_counter()) - done.result().elapsed for done in futures]
+            metrics["start_spread"] = max(starts) - min(starts)
+            metrics["seconds"] += metrics["start_spread"]
         if timing.is_slice:
             metrics["seconds"] = tally.totals.pop("busy") / self.count or timing.seconds
         for point, finished in zip(timeline, tally.ticks, strict=True):

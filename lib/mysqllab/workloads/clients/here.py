@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mysqllab.workloads.clients import worker
-from mysqllab.workloads.protocol import Workers
+from mysqllab.workloads.clients.workers import Workers
 
 
 class _Here(Executor):
@@ -17,7 +17,7 @@ class _Here(Executor):
 
 
 @dataclass(frozen=True)
-class HereIfAlone:
+class HereIfAlone(Workers):
     """For slices. If one worker is enough, it is this process, since a word to another takes as long as a slice."""
 
     others: Workers

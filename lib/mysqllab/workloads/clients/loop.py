@@ -32,6 +32,7 @@ _clock = time.perf_counter
 class Link:
     socket: socket.socket
     ids: list[bytes]  # of its statements, by slot; empty for one that is sent as text
+    thread: int
 
 
 class Loop:
@@ -151,6 +152,7 @@ class Loop:
         self._tally.count(self._log, self._begin, self._timing)
         if timing.interval and self._stop:
             self._count_missed(timing.interval)
+        self._tally.elapsed = _clock() - start
         return self._tally
 
     def _closed_turns(self, until: float) -> None:

@@ -5,8 +5,13 @@ import signal
 import threading
 import time
 from concurrent.futures import Executor
+from importlib import import_module
+from importlib.util import find_spec
 
 from loky import ProcessPoolExecutor
+
+from mysqllab.errors import BadInput
+from mysqllab.workloads.clients.workers import Workers
 
 
 def _follow(parent: int) -> None:
@@ -21,7 +26,7 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class LocalWorkers:
+class LocalWorkers(Workers):
     def __init__(self) -> None:
         # loky, because the standard library's pool would run a user's script again in each, and cannot kill them.
         self._pools: list[ProcessPoolExecutor] = []
@@ -34,3 +39,13 @@ class LocalWorkers:
     def close(self) -> None:
         while self._pools:
             self._pools.pop().shutdown(kill_workers=True)
+
+
+def workers_for(scheduler: str) -> Workers:
+    """Those of the Dask cluster with this scheduler, or with none, of this machine."""
+    if not scheduler:
+        return LocalWorkers()
+    if not find_spec("distributed"):
+        raise BadInput("`scheduler` needs Dask, which is not installed. Install it with: pip install 'mysqllab[dask]'")
+    cluster: Workers = import_module("mysqllab.workloads.clients.cluster").ClusterWorkers(scheduler)
+    return cluster

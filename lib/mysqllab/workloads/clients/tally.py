@@ -26,6 +26,7 @@ class Tally:
     latencies: Latencies = field(default_factory=Counter)
     totals: defaultdict[str, float] = field(default_factory=partial(defaultdict, float))
     failure: str = ""
+    elapsed: float = 0  # from its start to its return, by the worker's own clock
 
     def __iadd__(self, other: "Tally") -> "Tally":
         self.ticks += other.ticks

@@ -13,10 +13,14 @@ import pymysql
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import statement_failed
 from mysqllab.connection.logins import session_lock
+from mysqllab.connection.stopwatch import price
+from mysqllab.connection.variables import node_of
 from mysqllab.connection.wire import Wire
 from mysqllab.errors import Unavailable
 from mysqllab.workloads.clients.loop import Link, Loop
-from mysqllab.workloads.clients.packets import Dealer
+from mysqllab.workloads.clients.luggage import Luggage
+from mysqllab.workloads.clients.packets import Dealer, text_packet
+from mysqllab.workloads.clients.replies import READ_BYTES
 from mysqllab.workloads.clients.tally import Tally, Timing
 from mysqllab.workloads.clients.work import Work, to_prepare
 
@@ -26,7 +30,7 @@ _CONNECTED: dict[str, tuple[Loop, list[Link], ExitStack]] = {}
 
 @dataclass(frozen=True)
 class Job:
-    address: Address
+    luggage: Luggage
     session_sql: str
     setup: list[str]
     may_warn: bool
@@ -48,27 +52,42 @@ def _allow_files(count: int) -> None:
             raise Unavailable(f"the client may open only {hard:,} files; ulimit -n {count} would allow this") from None
 
 
-def _connect(job: Job, statements: list[str], closing: ExitStack) -> Link:
-    wire = Wire(job.address)
+def _connect(job: Job, address: Address, statements: list[str], closing: ExitStack) -> Link:
+    wire = Wire(address)
     closing.enter_context(suppress(pymysql.Error))
     closing.callback(wire.close)
     wire.on_failure = lambda error: statement_failed(error) if isinstance(error, pymysql.Error) else error
-    wire.query(f"{job.session_sql}, @ours = GET_LOCK('{session_lock(job.address.schema or '', wire.thread_id())}', 0)")
+    wire.query(f"{job.session_sql}, @ours = GET_LOCK('{session_lock(address.schema or '', wire.thread_id())}', 0)")
     for statement in job.setup:
         wire.query(statement)
     ids = [b"", *(wire.describe(sql)[0].to_bytes(4, "little") if job.prepared else b"" for sql in statements)]
-    return Link(wire.socket, ids)
+    return Link(wire.socket, ids, wire.thread_id())
 
 
-def connect(job: Job) -> None:
+def identify(luggage: Luggage) -> str:
+    """Which server this process finds at the address."""
+    with luggage.unpacked() as address, Wire(address) as wire, wire.cursor() as cursor:
+        cursor.execute("SHOW GLOBAL VARIABLES WHERE variable_name IN ('server_uuid', 'hostname', 'port')")
+        return node_of(dict(cursor.fetchall()))
+
+
+def connect(job: Job) -> list[int]:
+    """Returns the connections' ids on the server."""
     _allow_files(job.connections + _SPARE_FILES)
     statements = to_prepare(job.workload)
-    with ExitStack() as closing:
+    with ExitStack() as closing, job.luggage.unpacked() as address:
         # The selector comes first, since select() cannot watch a file whose number is above 1,023.
         selector = closing.enter_context(selectors.DefaultSelector())
-        links = [_connect(job, statements, closing) for _ in range(job.connections)]
+        links = [_connect(job, address, statements, closing) for _ in range(job.connections)]
         loop = Loop(selector, Dealer(job.workload, job.prepared, job.seed, job.worker, job.workers), job.may_warn)
         _CONNECTED[job.key] = loop, links, closing.pop_all()
+    return [link.thread for link in links]
+
+
+def round_trip(key: str) -> tuple[float, float]:
+    """From this process: the usual seconds, and how many of them it computes."""
+    link = _CONNECTED[key][1][0].socket
+    return price(lambda: (link.sendall(text_packet("DO 1")), link.recv(READ_BYTES)))
 
 
 def run(key: str, timing: Timing) -> Tally:
