@@ -3,7 +3,7 @@ label: smoke
 parameters: {rounds: 1, budget: 0}
 notebooks:
   00_environment: {rounds: 3, rows: 5000, seconds: 0.03}
-  01_insert_strategies: {rounds: 3, rows: 2000, log_rows: 300, outgrow: 0.2}
+  01_insert_strategies: {rows: 2000, log_rows: 300, outgrow: 0.2}
   02_server_tuning: {rows: 1000, seconds: 0.03, kills: 1}
   03_index_and_fk_timing: {rows: 3000}
   04_blob_width: {rows: 1000, megabytes: 0.3, seconds: 0.02}

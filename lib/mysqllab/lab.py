@@ -53,6 +53,7 @@ from mysqllab.workloads.pasted.variants import Variants
 RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
 _SWEEP_ROUNDS = 3
 _LITERALS = (str, int, float, list, tuple, dict, type(None))
+_COMMON = ("target", "server", "hardware", "rounds", "seed")
 _SECOND_TARGET = ("other", "other_server", "other_hardware")  # recorded with that server, and not as sizes
 
 
@@ -155,8 +156,9 @@ class Lab:
         given = _parameters_in(scope)
         if "target" not in given:
             raise BadInput("Lab.here needs a notebook whose parameters cell has run. Elsewhere, use Lab.open.")
-        own = {name: scope[name] for name in ("target", "server", "hardware", "rounds", "seed") if name in scope}
-        own |= {"scheduler": given["scheduler"]} if "scheduler" in given else {}
+        own: dict[str, Any] = {name: scope[name] for name in _COMMON if name in scope}
+        if "scheduler" in given:  # not from the scope, where the name may mean something else
+            own["scheduler"] = given["scheduler"]
         sizes = {name: value for name, value in given.items() if name not in (*own, *_SECOND_TARGET)}
         return cls.open(**own, notebook=notebook, parameters=sizes, footprint=scope.get("footprint"))
 

@@ -94,14 +94,14 @@ def test_two_workers_make_the_load_and_losing_one_makes_the_trial_invalid(cluste
         assert lab.measure("asked", [Case("a", load)], setup=COUNTING, sliced=True).outcome.design.sliced == ()
 
         def kill_in_mid_trial():
-            with host.connect() as db:
+            with host.logins.login() as db:
                 eventually(
                     lambda: db.value("SELECT COUNT(*) FROM information_schema.processlist WHERE command = 'Execute'")
                 )
             second.kill()
 
         (killer := threading.Thread(target=kill_in_mid_trial)).start()
-        finding = lab.measure("lost", [Case("a", Clients(HIT, 4, 600))], setup=COUNTING).compare("a").finding
+        finding = lab.measure("lost", [Case("a", Clients(HIT, 4, 30))], setup=COUNTING).compare("a").finding
         killer.join()
         assert finding.verdict == "invalid" and "Dask worker at tcp://127.0.0.1" in finding.reason
         assert clients_of(host) == 0

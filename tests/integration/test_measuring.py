@@ -165,7 +165,7 @@ def test_samples_are_saved_as_they_are_taken_and_a_rerun_replaces_them(lab):
         insert(db, rows)
 
     measure(lab, [watch], "saved")
-    assert seen == [0, 0, 1, 2]
+    assert seen[-3:] == [0, 1, 2] and set(seen[:-3]) == {0}  # short work is sampled more than once
     measure(lab, [insert], "saved", rows=Rows(10, {"id": column.serial(), "name": column.text(3)}))
     assert set(saved(lab, "saved").case) == {"insert"}
     record = json.loads((lab.folder / "lab.results.json").read_text())

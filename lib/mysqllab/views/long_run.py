@@ -26,9 +26,7 @@ class Sustained(Text):
             "dirty pages, MB": course.dirty_bytes / 2**20,
             "purge debt, transactions": course.purge_debt,
             "InnoDB's syncs/s": per_second.syncs,
-            "cores taken by the machine's host": per_second.stolen_cpu
-            if per_second.stolen_cpu.any()
-            else None,
+            "cores taken by the machine's host": per_second.stolen_cpu if per_second.stolen_cpu.any() else None,
         }
         return charts.over_time(pd.DataFrame(panels), "Throughput over time, and the server's state")
 
@@ -39,9 +37,7 @@ def sustained(timeline: pd.DataFrame) -> Sustained:
     if timeline.checkpoint_age.isna().all():
         wording += "Whether that is sustained is **not known**: watching the debts takes the PROCESS privilege."
     elif moving == ["purge debt"] and (rate := purged_rate(timeline)):
-        wording += (
-            "That is a **burst**: {debts} still grew. It can keep the **{rate} a second** that it purged."
-        )
+        wording += "That is a **burst**: {debts} still grew. It can keep the **{rate} a second** that it purged."
     elif set(moving) - {"rate"}:
         wording += "That is a **burst**: {debts} still grew. A longer run would find the rate that it can keep."
     elif moving:

@@ -17,7 +17,7 @@ class Luggage:
 
     @classmethod
     def of(cls, address: Address) -> Self:
-        files = {}
+        files: dict[str, bytes] = {}
         for name in PATHS.values():
             if given := getattr(address, name):
                 paths = {name: Path(given)} | {f"{name}/{path.name}": path for path in Path(given).glob("*")}

@@ -87,7 +87,7 @@ def connect(job: Job) -> list[int]:
 def round_trip(key: str) -> tuple[float, float]:
     """From this process: the usual seconds, and how many of them it computes."""
     link = _CONNECTED[key][1][0].socket
-    return price(lambda: (link.sendall(text_packet("DO 1")), link.recv(READ_BYTES)))
+    return price(lambda: link.send(text_packet("DO 1")) and link.recv(READ_BYTES))
 
 
 def run(key: str, timing: Timing) -> Tally:

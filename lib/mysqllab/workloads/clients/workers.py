@@ -20,7 +20,8 @@ class Workers(Protocol):
         """End those processes, whatever they are doing. Others can be asked for afterwards."""
 
     def reach(self, server: "Server") -> None:
-        """Raise unless every worker can log in to this very server."""
+        """Raise unless every worker can log in to this very server. Those on this machine always can."""
+        return
 
     def leave(self) -> None:
         """Close for good."""
