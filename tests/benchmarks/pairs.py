@@ -26,17 +26,18 @@ def interleave(*contestants, pairs=PAIRS):
     return [own[1:] for own in results]
 
 
-def report(what, ours, theirs, unit, target=None):
+def report(what, ours, theirs, unit, target=None, at_most=None):
     """Prints the median of the pairs' ratios, and returns whether it reaches the target."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     median = statistics.median(ratios)
-    outcome = "" if target is None else f"; target {target}×: {'met' if median >= target else 'MISSED'}"
+    met = (target or 0) <= median <= (at_most or median)
+    outcome = f"; target {target or at_most}×: {'met' if met else 'MISSED'}" if target or at_most else ""
     print(
         f"{what}: {median:.2f}× (pairs {min(ratios):.2f}–{max(ratios):.2f}; "
         f"{statistics.median(ours):,.0f} against {statistics.median(theirs):,.0f} {unit}){outcome}",
         flush=True,
     )
-    return target is None or median >= target
+    return met
 
 
 def guest(lab):
