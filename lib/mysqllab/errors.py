@@ -1,6 +1,7 @@
 """What can go wrong. Every message names the cause and the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,6 +15,12 @@ class LabError(Exception):
 
 class BadInput(LabError, ValueError):
     """A name, value or file is wrong, and nothing was started."""
+
+    several: list[str] | None = None
+
+    @property
+    def each(self) -> list[str]:
+        return self.several or [str(self)]
 
 
 class ServerError(LabError):
@@ -38,6 +45,37 @@ class Unavailable(LabError):
 
 class Skipped(LabError):
     """Nothing in a notebook can run on this target. In a batch it ends the notebook, and is no failure."""
+
+
+class Mistakes:
+    """Gathers bad input, so that the reader can correct all of it at once."""
+
+    _MOST = 20
+
+    def __init__(self) -> None:
+        self._found: dict[str, None] = {}
+
+    @contextmanager
+    def noted(self, where: str = "") -> Iterator[None]:
+        """Leaves the block at its first mistake."""
+        try:
+            yield
+        except BadInput as error:
+            self.add(error, where)
+
+    def add(self, error: BadInput, where: str = "") -> None:
+        for message in error.each:
+            if not any(known.endswith(message) for known in self._found):  # as of a value that every notebook takes
+                self._found[f"{where}: {message}" if where else message] = None
+        if len(self._found) >= self._MOST:  # it may be the wrong file altogether
+            self.tell()
+
+    def tell(self) -> None:
+        if found := list(self._found)[: self._MOST]:
+            count = f"At least {self._MOST}" if len(found) == self._MOST else len(found)
+            error = BadInput(found[0] if len(found) == 1 else "\n- ".join([f"{count} things need correcting:", *found]))
+            error.several = found
+            raise error from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> BadInput:

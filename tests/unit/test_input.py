@@ -88,7 +88,7 @@ def test_later_profiles_override_earlier_ones_and_p_overrides_all(tmp_path):
     (batch,) = plan(["1"], ["smoke", str(mine)], [("pool_mb", "1,024"), ("server", "{log_bin: OFF}")], [])
     (job,) = batch.jobs
     assert batch.label == "mine"
-    assert [job.value(name) for name in ("rows", "pool_mb", "rounds")] == [1_000_000, 1024, 3]
+    assert [job.value(name) for name in ("rows", "pool_mb", "rounds")] == [1_000_000, 1024, 1]
     assert job.value("server") == {"sync_binlog": 0, "log_bin": "OFF"}
 
 

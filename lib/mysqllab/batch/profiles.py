@@ -12,7 +12,7 @@ from mysqllab.batch.catalog import Notebook
 from mysqllab.batch.passwords import without_password
 from mysqllab.batch.yaml_text import parse
 from mysqllab.connection.address import is_url, split_password
-from mysqllab.errors import BadInput, unknown
+from mysqllab.errors import BadInput, Mistakes, unknown
 from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
 from mysqllab.sql.files import OWN_DIGESTS, paths_in
@@ -64,6 +64,12 @@ class Batch:
 
 
 def load(given: str) -> Profile:
+    profile = _read(given, mistakes := Mistakes())
+    mistakes.tell()
+    return profile
+
+
+def _read(given: str, mistakes: Mistakes) -> Profile:
     shipped = {path.stem: path for path in (DATA / "profiles").glob("*.yaml")}
     path = shipped.get(given, Path(os.path.expanduser(given)))  # noqa: PTH111 (Path's raises for an unknown user)
     if not path.is_file():
@@ -71,7 +77,7 @@ def load(given: str) -> Profile:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise BadInput(f"The profile {given} is over 1 MB. Check that it is the right file.")
-        profile = Profile.check(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}")
+        profile = Profile.sound_part(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}", mistakes)
     except OSError as error:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
     for values in filter(None, [profile.parameters, *(profile.notebooks or {}).values()]):
@@ -143,29 +149,41 @@ def _shapes(matrix: Matrix) -> list[tuple[str, dict[str, Any]]]:
     return shapes
 
 
-def _accepted(notebook: Notebook, values: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return {name: notebook.parameters[name].accept(value) for name, value in values.items()}
-    except BadInput as error:
-        raise BadInput(f"{notebook.name}: {error}") from None
+def _accepted(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) -> dict[str, Any]:
+    accepted = {}
+    for name, value in values.items():
+        with mistakes.noted(notebook.name):
+            accepted[name] = notebook.parameters[name].accept(value)
+    return accepted
 
 
-def _job(notebook: Notebook, values: dict[str, Any]) -> Job:
-    own = _accepted(notebook, values)
+def _job(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) -> Job:
+    own = _accepted(notebook, values, mistakes)
     for name in ("dump", "log"):
         if isinstance(own.get(name), list) and own[name] != [OWN_DIGESTS]:
-            paths_in(own[name], name)
+            with mistakes.noted():
+                paths_in(own[name], name)
     return Job(notebook, own | {name: without_password(value) for name, value in own.items() if isinstance(value, str)})
 
 
-def _assign(values: dict[str, dict[str, Any]], notebooks: list[Notebook], given: dict[str, Any]) -> None:
+def _assign(
+    values: dict[str, dict[str, Any]], notebooks: list[Notebook], given: dict[str, Any], mistakes: Mistakes
+) -> None:
     for written, value in given.items():
         name = written.replace("-", "_")
-        takers = [notebook for notebook in notebooks if name in notebook.parameters]
-        if not takers:
-            raise unknown("parameter", name, {name for notebook in notebooks for name in notebook.parameters})
-        for notebook in takers:
-            _merge(values[notebook.name], name, value)
+        if not (takers := [notebook for notebook in notebooks if name in notebook.parameters]):
+            mistakes.add(unknown("parameter", name, {name for notebook in notebooks for name in notebook.parameters}))
+        is_group = name in ("server", "hardware") and isinstance(value, dict) and value
+        for part in [{key: own} for key, own in value.items()] if is_group else [value]:
+            with mistakes.noted():
+                for notebook in takers:
+                    _merge(values[notebook.name], name, part)
+
+
+def _refuse_replacing(name: str, varied: dict[str, Any], typed: Any) -> None:
+    _merge(after := dict(varied), name, typed)
+    if name == "target" or any(after[name][key] != value for key, value in varied[name].items()):
+        raise BadInput(f"-p {name} would replace what the targets or the matrix vary. Give it in one place.")
 
 
 def plan(
@@ -184,31 +202,40 @@ def plan(
         raise BadInput("A notebook named index would take the place of the run's index.html. Rename it.")
     known = {notebook.name: notebook for notebook in shipped + chosen}
     common: dict[str, dict[str, Any]] = {name: {} for name in known}
-    label, matrix, limit = "", Matrix(), 3600.0
-    for profile in map(load, profiles):
-        label, limit = profile.label or label, limit if profile.timeout is None else _seconds(profile.timeout)
-        matrix = matrix.model_copy(update={"target": []} if profile.target else {})
-        matrix = matrix if profile.matrix is None else Matrix.check(profile.matrix, "matrix")
-        for_all = profile.model_dump(include={"target", "server", "hardware"}, exclude_none=True)
-        _assign(common, [*known.values()], for_all | (profile.parameters or {}))
-        for name, own in (profile.notebooks or {}).items():
-            _assign(common, [known.get(name) or known[catalog.find(name).name]], own or {})
-    for name in known.keys() - {notebook.name for notebook in chosen}:  # not run now, but a profile is checked whole
+    label, matrix, limit, mistakes = "", Matrix(), 3600.0, Mistakes()
+    for path in profiles:
+        with mistakes.noted():
+            profile = _read(path, mistakes)
+            with mistakes.noted():
+                limit = limit if profile.timeout is None else _seconds(profile.timeout)
+            label, matrix = profile.label or label, matrix.model_copy(update={"target": []} if profile.target else {})
+            matrix = matrix if profile.matrix is None else Matrix.sound_part(profile.matrix, "matrix", mistakes)
+            for_all = profile.model_dump(include={"target", "server", "hardware"}, exclude_none=True)
+            _assign(common, [*known.values()], for_all | (profile.parameters or {}), mistakes)
+            for name, own in (profile.notebooks or {}).items():
+                with mistakes.noted():
+                    _assign(common, [known.get(name) or known[catalog.find(name).name]], own or {}, mistakes)
+    for name in sorted(known.keys() - {notebook.name for notebook in chosen}):  # not run now, but checked all the same
         own_values = {key: value for key, value in common[name].items() if not any(key in n.parameters for n in chosen)}
-        _accepted(known[name], own_values)
+        _accepted(known[name], own_values, mistakes)
+    typed, shapes = {}, _shapes(Matrix())
+    for name, text in overrides:
+        with mistakes.noted():
+            typed[name] = _from_command_line(chosen, name.replace("-", "_"), text)
+    with mistakes.noted():
+        limit = limit if timeout is None else _seconds(timeout)
+    with mistakes.noted():
+        shapes = _shapes(matrix.model_copy(update={"target": targets} if targets else {}))
 
     batches = []
-    for shape, given in _shapes(matrix.model_copy(update={"target": targets} if targets else {})):
+    for shape, given in shapes:
         values = {name: dict(own) for name, own in common.items()}
-        _assign(values, chosen, given)
-        typed = {name: _from_command_line(chosen, name.replace("-", "_"), text) for name, text in overrides}
-        _assign(values, chosen, typed)
+        _assign(values, chosen, given, mistakes)
+        _assign(values, chosen, typed, mistakes)
         for name in given.keys() & typed.keys() if shape else ():
-            after = dict(given)
-            _merge(after, name, typed[name])
-            if name == "target" or any(after[name][key] != value for key, value in given[name].items()):
-                raise BadInput(f"-p {name} would replace what the targets or the matrix vary. Give it in one place.")
-        jobs = [_job(notebook, values[notebook.name]) for notebook in chosen]
-        named = ": ".join(filter(None, [label, shape]))
-        batches.append(Batch(named, shape, jobs, limit if timeout is None else _seconds(timeout)))
+            with mistakes.noted():
+                _refuse_replacing(name, given, typed[name])
+        jobs = [_job(notebook, values[notebook.name], mistakes) for notebook in chosen]
+        batches.append(Batch(": ".join(filter(None, [label, shape])), shape, jobs, limit))
+    mistakes.tell()
     return batches

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import nbformat
@@ -14,13 +15,16 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from mysqllab.analysis.claims import credits
+from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.analysis.runs import runs_in, stored_findings, stored_results
 from mysqllab.batch import catalog
+from mysqllab.batch.summary import as_markdown, escaped
 from mysqllab.results.model import Finding
 from mysqllab.results.store import read_claims, read_record, read_results, reading, write_text
 from mysqllab.views import charts
 from mysqllab.views.numbers import duration, ratio_with_interval, times
 from mysqllab.views.summary import tested_on
+from mysqllab.views.text import Text
 
 _SQL = re.compile(
     r"\b(SELECT [^\"]|(INSERT|REPLACE) (\w+ )?INTO|UPDATE \S+ SET|DELETE FROM|(CREATE|ALTER|DROP) [A-Z]{4}"
@@ -32,6 +36,8 @@ _PAGES = Environment(
 )
 _PAGES.filters.update(
     markdown=markdown2html,
+    as_markdown=as_markdown,
+    escaped=escaped,
     ansi=ansi2html,
     duration=duration,
     times=times,
@@ -65,6 +71,29 @@ def _answers(cells: list[Any]) -> list[dict[str, Any]]:
     return answers
 
 
+def _headlines(cells: list[Any]) -> list[dict[str, Any]]:
+    answers = _answers(cells)
+    return [answer for answer in answers if answer["headline"]] or answers[:1]
+
+
+def _too_short(folder: Path, name: str = "") -> str:
+    """A warning for a run, or one notebook of it, whose answers should not be trusted."""
+    own = [finding for finding in stored_findings(folder) if name in ("", finding["notebook"])]
+    rounds = [finding["rounds"] for finding in own if finding["ratio"] and finding["verdict"] != "baseline"]
+    if read_record(folder)["label"].partition(":")[0] == "smoke":
+        return "This run is too short to trust: the smoke profile only proves that the notebooks run. Leave it out."
+    if rounds and median(rounds) < MIN_ROUNDS:
+        return f"This run is too short to trust: a verdict takes at least {MIN_ROUNDS} rounds. Ask for more."
+    return ""
+
+
+def in_words(folder: Path, name: str) -> list[str]:
+    """A notebook's decision, for the terminal."""
+    lines = [repr(Text(answer["html"])) for answer in _headlines(_cells(folder, name))]
+    printable = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in "\n".join(lines).split("\n"))
+    return list(filter(None, [_too_short(folder, name), *printable])) if lines else []
+
+
 def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
     cells = _cells(folder, name)
     if cells and cells[0].source.startswith(f"# {entry['question']}"):  # the page has its own title
@@ -82,7 +111,10 @@ def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
 
 def write_report(folder: Path, name: str, entry: dict[str, Any]) -> None:
     _, outcomes = stored_results(folder, name, entry)
-    write_text(folder / f"{name}.html", _page(folder, name, entry, outcomes=outcomes, runs={}))
+    write_text(
+        folder / f"{name}.html",
+        _page(folder, name, entry, outcomes=outcomes, runs={}, too_short=_too_short(folder, name)),
+    )
 
 
 def write_comparison(folder: Path, error: str = "") -> None:
@@ -90,14 +122,15 @@ def write_comparison(folder: Path, error: str = "") -> None:
     runs = {run.name: read_record(run) for run in runs_in(folder)}
     question = catalog.read(catalog.COMPARISON).question
     entry = {"question": question, "status": "failed" if error else "done", "error": error}
-    write_text(folder / "index.html", _page(folder, catalog.COMPARISON.stem, entry, outcomes=[], runs=runs))
+    write_text(
+        folder / "index.html", _page(folder, catalog.COMPARISON.stem, entry, outcomes=[], runs=runs, too_short="")
+    )
 
 
 @lru_cache(maxsize=64)
 def _summary(folder: Path, name: str, _changed: int) -> dict[str, Any]:
     """A notebook's part of the index, which is rewritten far more often than this changes."""
-    answers, (_, outcomes) = _answers(_cells(folder, name)), read_results(folder, name)
-    headlines = [answer for answer in answers if answer["headline"]] or answers[:1]
+    headlines, (_, outcomes) = _headlines(_cells(folder, name)), read_results(folder, name)
     measured: dict[str, list[Finding]] = {}
     for finding in stored_findings(folder):
         if finding.pop("notebook") == name and finding["value"]:
@@ -121,7 +154,8 @@ def write_index(folder: Path) -> None:
         lines = tested_on(run["provenance"]) if "server" in run["provenance"] else {}
     score = Counter(claim["outcome"] for own in claims.values() for claim in own).most_common()
     parts = {"summaries": summaries, "tested_on": lines, "claims": claims, "score": score, "credits": credits()}
-    write_text(folder / "index.html", _PAGES.get_template("index.html").render(run=run, **parts))
+    for page in ("index.html", "summary.md"):
+        write_text(folder / page, _PAGES.get_template(page).render(run=run, too_short=_too_short(folder), **parts))
 
 
 def rebuild(folder: Path) -> None:

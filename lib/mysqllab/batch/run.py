@@ -103,6 +103,8 @@ class Runner:
             self._run_one(job, entry, place)
             notes = "".join(f", {entry[verdict]} {verdict}" for verdict in ("invalid", "skipped") if entry[verdict])
             tell(f"{place}: {entry['status']} in {duration(entry['seconds'])}{notes}. {entry.get('error', '')}".strip())
+            for line in report.in_words(self._folder, job.notebook.name) if entry["status"] == "done" else ():
+                tell(f"    {line}")
             if entry["status"] == "interrupted":
                 return INTERRUPTED
         report.write_index(self._folder)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from mysqllab.connection.variables import same_value
-from mysqllab.errors import BadInput, unknown
+from mysqllab.errors import BadInput, Mistakes, unknown
 
 Settings = dict[str, int | str]
 IN_MEMORY = "memory"
@@ -71,15 +71,28 @@ class Strict(BaseModel):
 
     @classmethod
     def check[T: "Strict"](cls: type[T], values: Any, what: str) -> T:
+        mistakes = Mistakes()
+        checked = cls.sound_part(values, what, mistakes)
+        mistakes.tell()
+        return checked
+
+    @classmethod
+    def sound_part[T: "Strict"](cls: type[T], values: Any, what: str, mistakes: Mistakes) -> T:
+        """Less the keys that are wrong, which are noted."""
         try:
             return cls.model_validate(values if values is not None else {})
         except ValidationError as invalid:
-            error = invalid.errors()[0]
+            errors = invalid.errors()
+        for error in errors:
             if error["type"] == "extra_forbidden":
-                raise unknown(f"{what} key", error["loc"][-1], cls.model_fields) from None
-            if not error["loc"]:
-                raise BadInput(f"{what} must map keys to values. Its keys: {', '.join(cls.model_fields)}.") from None
-            raise BadInput(f"{what}: {'.'.join(map(str, error['loc']))}: {error['msg']}.") from None
+                mistakes.add(unknown(f"{what} key", error["loc"][-1], cls.model_fields))
+            elif error["loc"]:
+                mistakes.add(BadInput(f"{what}: {'.'.join(map(str, error['loc']))}: {error['msg']}."))
+            else:
+                mistakes.add(BadInput(f"{what} must map keys to values. Its keys: {', '.join(cls.model_fields)}."))
+                return cls()
+        sound = cls.model_fields.keys() - {error["loc"][0] for error in errors}
+        return cls.model_validate({key: value for key, value in values.items() if key in sound})
 
 
 class Hardware(Strict):

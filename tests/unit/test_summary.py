@@ -1,0 +1,50 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mistune import create_markdown
+from support import ROOT
+
+from mysqllab import LabError, answer
+from mysqllab.batch import profiles, report
+from mysqllab.batch.summary import as_markdown
+from mysqllab.views.text import Text
+
+render = create_markdown(escape=False)
+
+
+@given(st.text("ab *_`<>[]()\\&#@|~!", min_size=1).map(lambda text: f"a{' '.join(text.split())}a"))
+def test_a_users_text_stays_text_in_markdown(name):
+    said = answer("Use **{name}**, not `{name}`.", name=name)
+    page = render(as_markdown(said.html))
+    assert repr(Text(page)).strip() == repr(said) and page.count("<") == 6  # p, strong and code
+
+
+def test_a_stored_run_gains_its_summary(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/release/run", tmp_path / "run")
+    report.rebuild(folder)
+    summary = (folder / "summary.md").read_text()
+    assert summary.count("\n## ") == 3 and "95% interval" in summary and "<b>" not in summary
+    assert "95% interval" in " ".join(report.in_words(folder, "06_single_row_operations"))
+
+
+@pytest.mark.parametrize(("label", "warned"), [("smoke", True), ("nightly", False)])
+def test_a_smoke_run_says_that_it_is_too_short(tmp_path, label, warned):
+    folder = shutil.copytree(ROOT / "tests/release/run", tmp_path / "run")
+    report.write_text(folder / "run.json", json.dumps(report.read_record(folder) | {"label": label}))
+    report.rebuild(folder)
+    for page in ("summary.md", "index.html", "12_your_own_sql.html"):
+        assert ("too short to trust" in (folder / page).read_text()) == warned
+
+
+def test_all_mistakes_in_a_profile_are_reported_together(tmp_path):
+    (path := tmp_path / "p.yaml").write_text(
+        "lable: x\ntimeout: soon\nhardware: {cpu: 2, memory: 1}\nparameters: {round: 3, seed: -1}\n"
+        "notebooks: {06_single: {}, 01_insert_strategies: {rows: 5, log_rows: many}}"
+    )
+    with pytest.raises(LabError, match="^10 things need correcting") as error:
+        profiles.plan([], [str(path)], [("nothing", "1")], [])
+    for word in ("lable", "soon", "'cpu'", "memory", "'round'", "seed", "06_single", " rows", "log_rows", "nothing"):
+        assert word in str(error.value)
