@@ -194,6 +194,7 @@ def test_the_budget_goes_to_open_comparisons_and_a_winner_among_many_runs_again(
     ]
     with Lab.open(rounds=3) as lab:
         assert lab.measure("fixed", cases[:2], unit="s").compare("erratic").finding.rounds == 3
+        assert lab.measure("spent", cases[:2], unit="s", budget=0.001).compare("erratic").finding.rounds == 5
         result = lab.measure("open", cases, unit="s", budget=600)
     erratic, slow, quick = (result.compare(case.name).finding for case in cases[1:])
     assert (erratic.rounds, erratic.verdict) == (24, "undecided") and slow.rounds < 24

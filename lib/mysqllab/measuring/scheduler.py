@@ -23,6 +23,7 @@ from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.workers import Workers
 
 _SLICED_ROUNDS = 10
+_FEWEST_OPEN = 5  # rounds for an open comparison, whatever the budget; with fewer, one stall leaves it saying nothing
 _VAGUE = 1.5**2  # an interval whose ends are further apart than this is still open, whatever its verdict
 _FEW_MISSES = 0.15  # of the time
 _MANY = 3  # rivals, from which the best is a pick that needs confirming
@@ -73,14 +74,15 @@ class Scheduler:
                 self._play(self._cases, rounds, max(generations, 2))
                 left = 1.0
                 for look, part in enumerate(EARLY_LOOKS if has_verdicts else ()):
-                    if time.monotonic() > started + effort.budget:
+                    owed = _FEWEST_OPEN - rounds * 2**look if effort.budget else 0
+                    if time.monotonic() > started + effort.budget and owed <= 0:
                         break
                     self._look(part)
                     left -= part
                     if not (cases := self._still_open()):
                         break
                     self._progress.total += len(cases) * rounds * 2**look
-                    self._play(cases, rounds * 2**look, generations * 2**look, started + effort.budget)
+                    self._play(cases, rounds * 2**look, generations * 2**look, started + effort.budget, owed)
                 self._look(left)
                 for pair, needed in self._picked() if has_verdicts else ():
                     self._play(pair, min(needed, 2 * rounds), 1, marks={"confirming": 1})
@@ -120,18 +122,19 @@ class Scheduler:
         rounds: int,
         generations: int,
         deadline: float = np.inf,
+        owed: int = 0,
         marks: dict[str, float] | None = None,
     ) -> None:
         for group in self._bench.groups(cases) if self._cloning else [cases]:
             for block in np.array_split(range(rounds), min(generations, rounds) if self._cloning else 1):
-                if time.monotonic() > deadline:
-                    return
+                if block[0] >= owed and time.monotonic() > deadline:
+                    break
                 self._generation += self._cloning
                 with self._bench.side_by_side(self._sound(group)) if self._cloning else nullcontext():
                     self._warm_up(group)
-                    for _ in block:
-                        if time.monotonic() > deadline:
-                            return
+                    for number in block:
+                        if number >= owed and time.monotonic() > deadline:
+                            break
                         self._round += 1
                         self._take_round(
                             group, (marks or {}) | ({"generation": self._generation} if self._cloning else {})
