@@ -16,3 +16,4 @@ notebooks:
   11_stored_function_in_where: {rows: 160_000, seconds: 1}
   12_your_own_sql: {seconds: 3, budget: 200}
   13_two_servers: {rows: 300_000, clients: 8, seconds: 3, budget: 400}
+  14_your_workload: {seconds: 3, budget: 600}

@@ -18,3 +18,4 @@ notebooks:
   11_stored_function_in_where: {rows: 1_000_000, seconds: 5} # its source's size is not known
   12_your_own_sql: {} # it has no source
   13_two_servers: {} # nor has this
+  14_your_workload: {} # nor this

@@ -16,3 +16,4 @@ notebooks:
   11_stored_function_in_where: {rows: 1600, seconds: 0.02}
   12_your_own_sql: {seconds: 0.05}
   13_two_servers: {rows: 2000, clients: 2, seconds: 0.05}
+  14_your_workload: {seconds: 0.05, clients: 2}

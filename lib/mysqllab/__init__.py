@@ -12,6 +12,7 @@ _HOMES = {
     "Work": "workloads.clients.work",
     "Rows": "data.rows",
     "column": "data",
+    "example_shop": "data.shop",
     "answer": "views.text",
     "say": "views.text",
     "chart": "views.charts",

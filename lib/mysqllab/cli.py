@@ -25,6 +25,7 @@ Targets = Annotated[list[str] | None, typer.Option("--target", metavar="TARGET",
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one in runs/.")]
 _PROFILES = "A shipped profile, such as smoke, or a YAML file. Repeatable."
 Profiles = Annotated[list[str] | None, typer.Option("--profile", metavar="PROFILE", help=_PROFILES)]
+_REGRESSION = "Exit 1 if 13 or 14 finds something slower, other rows or a new error."
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 
@@ -52,6 +53,7 @@ def run(
     out: Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the run in --out, or the last in runs/.")] = False,
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Stop a stalled notebook. Default: 1h.")] = None,
+    fail_on_regression: Annotated[bool, typer.Option("--fail-on-regression", help=_REGRESSION)] = False,
 ) -> None:
     """Run notebooks and write their reports.
 
@@ -65,7 +67,7 @@ def run(
 
     from mysqllab.batch.run import run as run_batches
 
-    raise typer.Exit(run_batches(batches, out, resume))
+    raise typer.Exit(run_batches(batches, out, resume, fail_on_regression))
 
 
 @app.command()

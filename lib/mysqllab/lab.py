@@ -23,6 +23,7 @@ from mysqllab.errors import BadInput, Skipped, unknown
 from mysqllab.measuring.bench import Servers
 from mysqllab.measuring.design import design_for, fit_protocol, to_slice
 from mysqllab.measuring.observe import observe
+from mysqllab.measuring.pairs import PairScheduler
 from mysqllab.measuring.scheduler import Effort, Scheduler
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.metrics import METRICS
@@ -47,7 +48,9 @@ from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.pool import LocalWorkers, workers_for
 from mysqllab.workloads.clients.workers import Workers
 from mysqllab.workloads.pasted.reading import read_variants
+from mysqllab.workloads.pasted.values import Values
 from mysqllab.workloads.pasted.variants import Variants
+from mysqllab.workloads.replay.replay import Replay
 
 # Set by the batch runner to the run folder and the notebook's stem, as FOLDER/STEM.
 RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
@@ -331,13 +334,15 @@ class Lab:
         variants: Mapping[str, Any],
         *,
         setup: str | Sequence[str] = (),
-        values: Mapping[str, Any] | None = None,
+        values: Mapping[str, Any] | str | None = None,
         schema: str = "",
         time_limit: float = 10,
     ) -> Variants:
         """Read pasted SQL, run its set-up, and try each variant. Raises if one fails, and names it."""
         self._refuse_open_transaction()
-        return Variants(self._running, read_variants(variants, values), setup, schema, time_limit, self._seed)
+        drawn = Values.read(values)
+        read = read_variants(variants, drawn)
+        return Variants(self._running, read, drawn, setup, schema, self._database, time_limit, self._seed)
 
     def measure(
         self,
@@ -371,6 +376,28 @@ class Lab:
         if design.is_duration:
             self._step_names += [step for case in chosen for step in case.workload.step_names()]
         return Experiment(outcome, list(METRICS), tuple(self._step_names))
+
+    def replay(
+        self,
+        log: Log,
+        *,
+        schema: str = "",
+        change: str | Sequence[str] = (),
+        time_limit: float = 10,
+        budget: float = 60,
+        show_values: bool = False,
+    ) -> Replay:
+        """Make the change on the added server, and run each kind of statement once on both."""
+        schema = self._database.schema if self._database else schema
+        return Replay(self._running, log, schema, change, time_limit, budget, self._rounds, show_values)
+
+    def measure_pairs(self, name: str, cases: Sequence[Case], *, title: str = "", budget: float = 0) -> Experiment:
+        """As `measure`, for the cases of a replay, of which there may be hundreds."""
+        chosen, design = design_for(name, cases, title, "runs/s", "", None, None, None)
+        design = replace(design, sliced=tuple(case.name for case in chosen))
+        rules = Rules(self._workers, (self._seed,))
+        scheduler = PairScheduler(self._servers, self._recorder, self._sampler, design, chosen, rules)
+        return Experiment(scheduler.run(Effort(self._rounds, budget)), list(METRICS))
 
     def observe(
         self,

@@ -141,15 +141,28 @@ def test_a_file_that_will_not_do_says_why(lab, tmp_path, content, cause):
         lab.restore(written(tmp_path, content))
 
 
-def test_a_later_target_is_a_copy_with_its_own_settings(lab, tmp_path):
-    lab.restore(written(tmp_path, SHOP))
-    lab.add_target("other", "local", server={"sort_buffer_size": "1M"})
-    assert list(lab.differences("other").index) == ["sort_buffer_size"]
-    assert_is_the_shop(lab._servers["other"].admin)
-
-
 def test_a_notebook_adds_files_to_its_folder(lab):
     name = lab.save("queries.csv", pd.DataFrame({"sql": ['a, "b"'], "flag": [True], "ratio": [None]}))
     assert (lab.folder / name).read_text() == 'sql,flag,ratio\n"a, ""b""",true,\n' and name == "lab.queries.csv"
     with pytest.raises(LabError, match="suffix"):
         lab.save("../x.csv", "")
+
+
+def test_variants_run_in_a_dump_and_what_they_reach_is_put_back(lab, tmp_path):
+    lab.restore(written(tmp_path, SHOP))
+    insert = "INSERT INTO item (id, name) VALUES (:id, CONCAT(:word, :n))"
+    values = {"id": "serial(10)", "word, n": [["a", 1], ["b", 2]], "name": "SELECT name FROM item"}
+    mine = lab.variants({"plain": insert, "quiet": insert.replace("INTO", "IGNORE INTO")}, values=values)
+    assert "the same rows" in repr(mine.remarks())
+    assert_is_the_shop(lab.db)  # which counts the rows that the trigger wrote
+    pair = {"related": "SELECT CONCAT(:word, :n) IN ('a1', 'b2'), :name IS NOT NULL", "true": "SELECT 1, 1"}
+    assert "the same rows" in repr(lab.variants(pair, values=values).remarks())
+    with pytest.raises(LabError, match="Nothing fills :other"):
+        lab.variants({"one": "SELECT :other"}, values="SELECT name FROM item")
+
+
+def test_a_later_target_is_a_copy_with_its_own_settings(lab, tmp_path):
+    lab.restore(written(tmp_path, SHOP))
+    lab.add_target("other", "local", server={"sort_buffer_size": "1M"})
+    assert list(lab.differences("other").index) == ["sort_buffer_size"]
+    assert_is_the_shop(lab._servers["other"].admin)

@@ -14,6 +14,7 @@ from mysqllab.sql.guard import Guard, Source
 from mysqllab.sql.script import Script
 from mysqllab.sql.tokens import tokens
 from mysqllab.workloads.pasted.reading import read_variants, statements
+from mysqllab.workloads.pasted.values import Values
 
 PROCEDURE = "CREATE PROCEDURE p() BEGIN IF 1 THEN DO CASE WHEN 1 THEN 2 END; END IF; DO 2; END"
 TRIGGER = "CREATE DEFINER = event@localhost TRIGGER g BEFORE INSERT ON t FOR EACH ROW"
@@ -79,7 +80,7 @@ def test_any_body_stays_whole_without_delimiter():
 @given(st.lists(st.text(";:'\"`\\%?{}#-/* ax\n"), min_size=1, max_size=4))
 def test_whatever_is_in_a_string_stays_there(texts):
     given = ["SELECT '" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in texts]
-    (variant,) = read_variants({"v": ";\n".join(given) + ";"}, {})
+    (variant,) = read_variants({"v": ";\n".join(given) + ";"}, Values())
     assert [statement.variants for statement in variant.work.statements] == [((sql,),) for sql in given]
 
 
@@ -106,7 +107,7 @@ def test_reading_takes_linear_time(piece):
         ({"mine": "SELECT :ids"}, {"id": "integers(1, 9)"}, "“mine”.*Did you mean 'id'"),
         ({"mine": "-- nothing"}, {}, "“mine”.*no statement"),
         ({"mine": {"sql": "DO 1", "set-up": "DO 2"}}, {}, "Did you mean 'setup'"),
-        ({"mine": "DO :id"}, {"id": "__import__('os')"}, r"Write it like integers\(1, 1000\)"),
+        ({"mine": "DO :id"}, {"id": "__import__('os')"}, r"a kind like integers\(1, 1000\)"),
         ({"mine": {"sql": "DO 1", "setup": "CREATE TEMPORARY TABLE t (a INT)"}}, {}, "an ordinary one"),
         ({}, {}, "at least one"),
         ({"mine": "DO 1;\nDO 'a"}, {}, "line 2, a quote opens"),
@@ -121,7 +122,7 @@ def test_reading_takes_linear_time(piece):
 )
 def test_bad_variants_are_named(variants, values, message):
     with pytest.raises(BadInput, match=message):
-        read_variants(variants, values)
+        read_variants(variants, Values.read(values))
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ class Parameter:
             return [self._number(item, type(self.default[0])) for item in value] if numeric else value
         if type(self.default) in (int, float):
             return self._number(value, type(self.default))
+        if self.name == "values" and isinstance(value, str):  # one SELECT, whose columns give the names
+            return value
         if self.default is not None and not isinstance(value, type(self.default)):
             kind = {bool: "true or false", dict: "a mapping, such as {name: value}"}.get(type(self.default), "text")
             raise BadInput(f"{self.name} must be {kind}.")

@@ -38,7 +38,8 @@ def check_targets(batch: Batch) -> None:
 
 
 def try_server(job: Job) -> dict[str, Any]:
-    with closing(server_for(job.value("target", "local"), job.value("server"), job.value("hardware"))) as server:
+    target = job.value("target", "local")
+    with closing(server_for(target, job.value("server"), job.value("hardware"), job.footprint)) as server:
         server.start()
         return describe(server)
 

@@ -15,7 +15,7 @@ from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, Mistakes, unknown
 from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
-from mysqllab.sql.files import OWN_DIGESTS, paths_in
+from mysqllab.sql.files import OWN_DIGESTS, is_sql_file, paths_in
 
 _MOST_BYTES, _MOST_RUNS = 2**20, 26
 _FILES = ("dump", "log", "file")  # the parameters that name the reader's files
@@ -82,6 +82,7 @@ def _read(given: str, mistakes: Mistakes) -> Profile:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
     for values in filter(None, [profile.parameters, *(profile.notebooks or {}).values()]):
         values.update({name: _beside(path, values[name]) for name in _FILES if name in values})
+        values.update({"change": _beside(path, values["change"])} if is_sql_file(values.get("change")) else {})
     return profile
 
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mysqllab.analysis.regressions import regressions
 from mysqllab.analysis.runs import findings_of, runs_in, stored_findings
 from mysqllab.batch import folders, report
 from mysqllab.batch.checks import check_resume, check_targets, parameters_of, try_server
@@ -29,7 +30,16 @@ def _places(batches: list[Batch], top: Path) -> list[Path]:
     return [top] if len(batches) == 1 else [top / f"{number:02}-{name}" for number, name in enumerate(names, 1)]
 
 
-def run(batches: list[Batch], out: Path | None, resume: bool) -> int:
+def _tell_regressions(batch: Batch, folder: Path) -> int:
+    """Returns how many there are."""
+    names = [job.notebook.name for job in batch.jobs]
+    found = [(name, line) for name in names for own in read_results(folder, name)[1] for line in regressions(own)]
+    for name, line in found:
+        tell(f"Regression in {name}: {line}")
+    return len(found)
+
+
+def run(batches: list[Batch], out: Path | None, resume: bool, fail_on_regression: bool = False) -> int:
     """Returns the exit status."""
     top = folders.choose(out, resume)
     places = _places(batches, top)
@@ -54,6 +64,8 @@ def run(batches: list[Batch], out: Path | None, resume: bool) -> int:
                 if status == INTERRUPTED:
                     tell(go_on)
                     return status
+                if fail_on_regression and _tell_regressions(batch, place):
+                    status = 1
             if len(batches) > 1:
                 page = top / "index.html"
                 status = max(status, write_comparison(places, top))

@@ -58,6 +58,7 @@ class Logins:
         self.schema, self.owner = schema, owner
         self.notes: list[str] = []  # what was asked for and could not be applied
         self.under_test: set[str] = set()  # settings that a trial's sessions take from the server, and not from us
+        self.read_only = False
         self._fixed: dict[str, int | str] = {}
         self.on_create: Callable[[str], None] | None = None
         self._admin: Session | None = None
@@ -70,6 +71,8 @@ class Logins:
             self.defaults = variables(db)
             self._find_fixed(db)
         db.execute(self.session_sql(for_trial))
+        if self.read_only:
+            db.execute("SET SESSION TRANSACTION READ ONLY")
         lock = session_lock(self.schema, wire.thread_id())
         wire.max_statement = db.value("SELECT @@max_allowed_packet, GET_LOCK(%s, 0)", [lock]) - 64
         wire.take_warnings()

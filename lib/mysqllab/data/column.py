@@ -25,6 +25,7 @@ _HIGHEST_START = 18 * 10**18  # leaves a serial more room than any run can use
 class Column:
     width: int  # bytes in a value, at most; sets the size of a chunk
     make: Callable[[Generator, NDArray[np.int64]], pa.Array]  # from the chunk's generator and row numbers, 0 up
+    is_real: bool = False  # one of the reader's own values, which may have to share its row with others
 
 
 def whole_number(what: str, given: Any, least: int, most: int) -> int:

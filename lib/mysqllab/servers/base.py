@@ -48,6 +48,10 @@ class Server(ABC):
         """Have the server to ourselves, as far as other runs of the workbook go."""
         return nullcontext()
 
+    def thread_of(self, db: Session) -> int | None:
+        """The id that this machine's system has for the thread which serves the session."""
+        return None
+
     def cpu_seconds(self) -> float | None:
         return None
 

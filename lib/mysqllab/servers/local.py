@@ -18,6 +18,7 @@ import psutil
 
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import DISK_FULL
+from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput, ServerError, Unavailable
 from mysqllab.results.store import sync
 from mysqllab.servers.options import IN_MEMORY, Hardware, Settings
@@ -238,6 +239,10 @@ class LocalServer(OwnedServer):
                 f"/dev/shm cannot hold the file ({error.strerror}); a larger one would allow it"
             ) from None
         return str(path)
+
+    def thread_of(self, db: Session) -> int | None:
+        mine = "SELECT thread_os_id FROM performance_schema.threads WHERE processlist_id = CONNECTION_ID()"
+        return int(db.value(mine) or 0) or None
 
     def cpu_seconds(self) -> float | None:
         return process_cpu(self._process.pid) if self._process else None

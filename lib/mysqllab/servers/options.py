@@ -122,4 +122,5 @@ class Footprint(Strict):
     connections: int = 1
     settings: list[str] | None = None
     needs: list[str] = []
+    read_only: bool = False  # a remote server then gets no scratch schema, and may be a replica
     others: list[str] = []  # further targets, which get the same load

@@ -73,10 +73,13 @@ class RemoteServer(Server):
         if any(self.defaults.get(name, "OFF") != "OFF" for name in ("read_only", "innodb_read_only")):
             raise ServerError(
                 f"The server at {self.address.place} is read-only, as a replica is, and the workbook has to write. "
-                "Point the target at a server that takes writes."
+                "Point the target at a server that takes writes. Notebooks 12 to 14 only read, if `schema` is set."
             )
         if self.scratch.borrowed and self.scratch.name not in [scratch.name for scratch in marked(self.logins)]:
             self.scratch.require_empty()
+        self._require_connections()
+
+    def _require_connections(self) -> None:
         if self.spare_connections() < OWN_CONNECTIONS:
             raise ServerError(f"The server at {self.address.place} has too few connections to spare. Try later.")
 

@@ -9,6 +9,7 @@ from mysqllab.servers.base import Server
 from mysqllab.servers.local import LocalServer
 from mysqllab.servers.options import Footprint, Hardware, normalise
 from mysqllab.servers.remote import RemoteServer
+from mysqllab.servers.replica import ReadOnlyServer
 from mysqllab.servers.workspace import abandoned, sweep
 
 _KINDS = "local, local:PATH_TO_MYSQLD, container, container:IMAGE or mysql://user@host[:port][/schema]"
@@ -32,7 +33,9 @@ def server_for(
     kind, _, detail = target.partition(":")
     try:
         if is_url(target):
-            server: Server = RemoteServer(target, settings, limits, footprint)
+            server: Server = (ReadOnlyServer if footprint.read_only else RemoteServer)(
+                target, settings, limits, footprint
+            )
         elif kind == "local":
             server = LocalServer(detail, settings, limits)
         elif kind == "container":

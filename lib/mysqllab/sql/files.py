@@ -39,7 +39,12 @@ def paths_in(given: Any, what: str) -> list[Path]:
     return paths
 
 
-def chunks(path: Path, advance: Callable[[int], None]) -> Iterator[bytes]:
+def is_sql_file(given: object) -> bool:
+    """For a parameter that takes SQL, or the path of some."""
+    return isinstance(given, str) and given.endswith(".sql") and "\n" not in given
+
+
+def chunks(path: Path, advance: Callable[[int], None] = lambda _: None) -> Iterator[bytes]:
     """The file's contents, unzipped. `advance` is told of the bytes on disk that have been read."""
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw

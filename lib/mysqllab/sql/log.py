@@ -20,9 +20,10 @@ from mysqllab.views.progress import Progress
 MOST_KINDS, SAMPLE, LONGEST = 20_000, 10, 2**20
 _SHORT, _MOST_SHAPES, _MOST_BYTES = 4096, 50_000, 2**27
 CUT_OFF = "its entry is cut off"
+STEERS = "it only steers a session or a transaction"
 _NOT_SQL = "it is not a statement that is known"
 _WHY_NOT = {
-    "it only steers a session or a transaction": "SET USE BEGIN START COMMIT ROLLBACK SAVEPOINT RELEASE XA LOCK UNLOCK",
+    STEERS: "SET USE BEGIN START COMMIT ROLLBACK SAVEPOINT RELEASE XA LOCK UNLOCK",
     "it asks about the server, and not about the data": "SHOW EXPLAIN DESCRIBE DESC HELP",
     "it changes a definition": "CREATE ALTER DROP RENAME TRUNCATE",
     "it needs what its session did before": "PREPARE EXECUTE DEALLOCATE HANDLER DO GET",

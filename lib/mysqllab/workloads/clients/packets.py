@@ -92,6 +92,8 @@ class Dealer:
 
     def _draw(self, index: int, count: int) -> list[Transaction]:
         work, statements = self._workload[index]
+        if not work.values:  # as a log's statements have none, and a block may hold hundreds of those
+            return [tuple((text_packet(own.variants[0][0]), 0, b"") for own in statements)] * count
         # Workers take turns at the row numbers, so that a serial column never repeats.
         numbers = (self._dealt[index] + np.arange(count)) * self._workers + self._worker
         self._dealt[index] += count

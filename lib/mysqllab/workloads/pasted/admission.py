@@ -25,7 +25,7 @@ def _prepares(statement: Statement) -> bool:
     return "PREPARE" in statement.text.upper() and any(token.key == "PREPARE" for token in statement.tokens)
 
 
-def _guard(server: Server) -> Guard:
+def guard_of(server: Server) -> Guard:
     db, loadable = server.admin, set()
     schemas = {name.lower() for (name,) in db.rows("SELECT schema_name FROM information_schema.schemata")}
     for query in _LOADABLE:
@@ -56,10 +56,12 @@ def _vouch(server: Server, statement: Statement, source: Source) -> None:
                 raise BadInput(f"{statement} is refused: reading {name} calls a function that writes.") from None
 
 
-def admit(server: Server, shared: list[Statement], variants: list[Variant], read_only: bool) -> set[Statement]:
+def admit(
+    server: Server, shared: list[Statement], variants: list[Variant], read_only: bool, name: str = "The set-up"
+) -> set[Statement]:
     """Raises for what may not run. Returns the statements of the set-up that read the tables of another schema."""
-    guard, copying = _guard(server), set()
-    parts = {"The set-up": shared} | {f"The variant “{v.name}”": [*v.setup, *v.sql] for v in variants}
+    guard, copying = guard_of(server), set()
+    parts = {name: shared} | {f"The variant “{v.name}”": [*v.setup, *v.sql] for v in variants}
     prepares = any(_prepares(statement) for part in parts.values() for statement in part)
     for what, part in parts.items():
         with naming(what):

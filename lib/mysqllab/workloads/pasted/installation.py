@@ -8,13 +8,16 @@ from mysqllab.connection.session import Session, quoted
 from mysqllab.connection.variables import set_global, variables
 from mysqllab.errors import Rejected, Unavailable
 from mysqllab.servers.base import Server
+from mysqllab.servers.restore import Database
 from mysqllab.workloads.pasted import contents, time_limit
-from mysqllab.workloads.pasted.admission import admit
+from mysqllab.workloads.pasted.admission import admit, guard_of
 from mysqllab.workloads.pasted.agreement import Agreement
+from mysqllab.workloads.pasted.reach import Reach
 from mysqllab.workloads.pasted.reading import Variant, naming
 from mysqllab.workloads.pasted.snapshot import Item, Snapshot, drop, inventory
 from mysqllab.workloads.pasted.survey import Survey
 from mysqllab.workloads.pasted.trying import Attempt, Tried
+from mysqllab.workloads.pasted.values import Values
 
 _MADE: dict[str, set[Item]] = {}  # by scratch schema, so that running the cell again starts afresh
 
@@ -43,12 +46,15 @@ class Installation:
             with self._server.connect() as db, contents.neutral(db):
                 drop(db, items)
 
-    def set_up(self) -> None:
-        server = self._server
+    def set_up(self, database: Database | None) -> None:
+        server, self._has_dump = self._server, bool(database)
         self._drop(_MADE.pop(server.scratch.name, set()))
         self._before = inventory(server)
         with self._making():
             with server.connect() as db:
+                if database:
+                    db.execute(f"USE {quoted(database.schema)}")
+                    self._survey.words = Reach(db, database.schemas).of(self._survey.words)
                 for statement in self._survey.shared:
                     with naming(f"The set-up's {statement}"):
                         if statement in self._copying:  # or INSERT … SELECT would lock the rows that it reads
@@ -64,6 +70,20 @@ class Installation:
             if self._survey.global_settings:
                 now = variables(server.admin)
                 self._globals = {name: now[name] for name in self._survey.global_settings if name in now}
+
+    def draw(self, values: Values) -> None:
+        """Run the SELECTs in `values`."""
+        if values.queries:
+            with naming("`values`"):
+                for query in values.queries.values():
+                    guard_of(self._server).read_only(query)
+                with self._server.turn(), self._server.connect() as db:
+                    for sql in [*self._opening, "SET SESSION TRANSACTION READ ONLY"]:
+                        db.execute(sql)
+                    works = (variant.work for variant in self._survey.variants)
+                    values.draw(
+                        db, self._seed, {name for work in works for own in work.statements for name in own.bound}
+                    )
 
     def data(self) -> dict[str, contents.Digest]:
         """What the set-up put in its tables."""
@@ -92,7 +112,7 @@ class Installation:
     def try_variants(self, moment: float) -> None:
         server, survey = self._server, self._survey
         kept = self._made | {item for item in self._before if item.name and item.name.lower() in survey.words}
-        has_functions = any(item.kind == "FUNCTION" for item in self._before | self._made)
+        has_functions = any(item.kind == "FUNCTION" for item in (kept if self._has_dump else self._before | self._made))
         may_write = not self._schema and (survey.may_write or has_functions)
         with self._making():
             if may_write or (survey.sets_up and not self._schema):

@@ -1,6 +1,5 @@
 """Variants as people write them in a cell or a profile."""
 
-import ast
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from mysqllab.sql import names
 from mysqllab.sql.grammar import QUERIES
 from mysqllab.sql.script import Script, Statement, require_size
 from mysqllab.workloads.clients.work import Work
+from mysqllab.workloads.pasted.values import Values
 
 MOST_VARIANTS = 100
 
@@ -38,20 +38,6 @@ def statements(given: Any, what: str, script: Script) -> list[Statement]:
         raise BadInput(f"{what} must be SQL text, or a list of such texts. In YAML, quote it or write it after a |.")
     require_size(sum(map(len, texts)))
     return [statement for text in texts for statement in script.split(text)]
-
-
-def _kind(name: str, written: Any) -> column.Column:
-    if isinstance(written, column.Column):
-        return written
-    try:
-        call = ast.parse(str(written).strip(), mode="eval").body
-        if isinstance(call, ast.Call) and (kind := ast.unparse(call.func)) in column.__all__ and not call.keywords:
-            made: column.Column = getattr(column, kind)(*map(ast.literal_eval, call.args))
-            return made
-    except (SyntaxError, TypeError, ValueError):
-        pass
-    kinds = ", ".join(column.__all__)
-    raise BadInput(f"The value {name!r} is {written!r}. Write it like integers(1, 1000); the kinds are {kinds}.")
 
 
 @dataclass(frozen=True)
@@ -80,7 +66,7 @@ class Variant:
         """Its statements with values in them: the same values for every variant."""
         literals = {}
         for name, kind in self.kinds.items():
-            rng = np.random.default_rng([seed, zlib.crc32(name.encode()), draw])
+            rng = np.random.default_rng([seed, 0 if kind.is_real else zlib.crc32(name.encode()), draw])
             value = kind.make(rng, np.array([draw]))[0].as_py()
             literals[name] = f"X'{value.hex()}'" if isinstance(value, bytes) else db.wire.escape(value)
         texts = []
@@ -90,7 +76,7 @@ class Variant:
         return texts
 
 
-def _variant(name: str, given: Any, kinds: dict[str, column.Column]) -> Variant:
+def _variant(name: str, given: Any, values: Values) -> Variant:
     parts, script = given if isinstance(given, Mapping) else {"sql": given}, Script()
     for key in parts.keys() - {"sql", "setup"}:
         raise unknown("key", key, ("sql", "setup"))
@@ -99,18 +85,20 @@ def _variant(name: str, given: Any, kinds: dict[str, column.Column]) -> Variant:
         raise BadInput("It has no statement. Give it SQL, or a mapping with `sql` and `setup`.")
     if any(s.verb == "CREATE" and [token.key for token in s.tokens[1:2]] == ["TEMPORARY"] for s in setup):
         raise BadInput("Its set-up makes a temporary table, which its clients could not see. Make an ordinary one.")
+    if values.queries:
+        values.expect([mark.text for statement in sql for mark in names.marks(statement.text, ())])
+    kinds = dict(values.kinds)
     return Variant(name, setup, sql, kinds, Work([statement.text for statement in sql], kinds))
 
 
-def read_variants(given: Mapping[str, Any], values: Mapping[str, Any] | None) -> list[Variant]:
-    if not isinstance(given, Mapping) or not given or not isinstance(values, Mapping | None):
-        raise BadInput("`variants` must map at least one name to its SQL, and `values` names to kinds of value.")
+def read_variants(given: Mapping[str, Any], values: Values) -> list[Variant]:
+    if not isinstance(given, Mapping) or not given:
+        raise BadInput("`variants` must map at least one name to its SQL.")
     if len(given) > MOST_VARIANTS:
         raise BadInput(f"There are {len(given):,} variants, and the limit is {MOST_VARIANTS}. Compare fewer at a time.")
     require_size(len(str(list(given.values()))))
-    kinds = {str(name): _kind(name, written) for name, written in (values or {}).items()}
     variants = []
     for name, own in given.items():
         with naming(f"The variant “{name}”"):
-            variants.append(_variant(str(name), own, kinds))
+            variants.append(_variant(str(name), own, values))
     return variants

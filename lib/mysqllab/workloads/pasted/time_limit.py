@@ -16,12 +16,15 @@ CUT_SHORT = ("Max_execution_time_exceeded", "Max_statement_time_exceeded")
 _INTERRUPTED = ("error 1317:", "error 1969:", "error 3024:")
 
 
-def fence(server: Server, schema: str, seconds: float) -> list[str]:
+def limits(server: Server, seconds: float) -> str:
     limit = f"max_execution_time = {max(round(seconds * 1000), 1)}"
     if "max_execution_time" not in server.defaults:  # MariaDB
         limit = f"max_statement_time = {float(seconds)}"
-    waits = f"lock_wait_timeout = {max(round(seconds), 1)}"
-    return [f"USE {quoted(schema)}", "SET SESSION TRANSACTION READ ONLY", f"SET {limit}, {waits}"]
+    return f"SET {limit}, lock_wait_timeout = {max(round(seconds), 1)}"
+
+
+def fence(server: Server, schema: str, seconds: float) -> list[str]:
+    return [f"USE {quoted(schema)}", "SET SESSION TRANSACTION READ ONLY", limits(server, seconds)]
 
 
 def too_long(seconds: float) -> Rejected:

@@ -10,6 +10,7 @@ import pandas as pd
 from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput
 from mysqllab.servers.base import Server
+from mysqllab.servers.restore import Database
 from mysqllab.sql.grammar import CHANGES
 from mysqllab.sql.script import Script
 from mysqllab.views.experiment import Experiment
@@ -25,6 +26,7 @@ from mysqllab.workloads.pasted.reading import Variant, naming, statements
 from mysqllab.workloads.pasted.survey import Survey, global_settings
 from mysqllab.workloads.pasted.time_limit import Limited, too_long
 from mysqllab.workloads.pasted.trying import ROW_CHANGES
+from mysqllab.workloads.pasted.values import Values
 from mysqllab.workloads.protocol import Go, Stage, Workload
 
 _PLAN = {"table": "table", "type": "access", "key": "index", "rows": "estimated rows", "Extra": "notes"}
@@ -51,13 +53,16 @@ class Variants:
         self,
         servers: dict[str, Server],
         variants: list[Variant],
+        values: Values,
         setup: str | Sequence[str],
         schema: str,
+        database: Database | None,
         time_limit: float,
         seed: int,
     ) -> None:
         if not time_limit > 0:
             raise BadInput(f"time_limit must be above 0 seconds, not {time_limit!r}.")
+        schema = "" if database else schema  # a dump's tables may be written to
         self._variants, self._schema, self._time_limit = variants, schema, time_limit
         with naming("The set-up"):
             given = [] if schema else statements(setup, "`setup`", Script())
@@ -65,7 +70,8 @@ class Variants:
         self._survey = Survey([statement for statement in given if statement not in self._left_out], variants)
         self._on = {name: Installation(own, self._survey, schema, time_limit, seed) for name, own in servers.items()}
         for own in self._on.values():
-            own.set_up()
+            own.set_up(database)
+        self._on[""].draw(values)
         data = {target: own.data() for target, own in self._on.items()} if len(servers) > 1 else {}
         self._other_data = [target for target in data if data[target] != data[""]]
         moment = max(own.now() for own in self._on.values())
