@@ -33,7 +33,7 @@ def purge_debt(server: Server) -> float | None:
     return None
 
 
-def transaction_numbers(server: Server) -> tuple[float, float]:
+def _transaction_numbers(server: Server) -> tuple[float, float]:
     """That of the next transaction, and the one that purge has reached, as far as this account can see."""
     with suppress(Rejected, Unavailable):
         text = server.admin.rows("SHOW ENGINE INNODB STATUS")[0][2]
@@ -42,20 +42,25 @@ def transaction_numbers(server: Server) -> tuple[float, float]:
     return float("inf"), 0
 
 
-def _await_purge_waking(server: Server, deadline: float, mark: float | None) -> None:
-    """A sleeping purge is as quiet as one that has caught up."""
+def mark_changes(server: Server) -> None:
+    """After many changed rows, note the number that purge has to reach. A later one it might not reach for seconds."""
     before, changed = server.rows_changed, sum(status(server.admin, *_CHANGED).values())
     server.rows_changed = changed
     if changed - (before if changed >= before else 0) > _FEW_ROWS:  # a restart resets the counters
-        mark = mark or transaction_numbers(server)[0]
-        while time.monotonic() < deadline and transaction_numbers(server)[1] < mark:
-            time.sleep(_POLL_SECONDS)
+        server.purge_mark = _transaction_numbers(server)[0]
 
 
-def settle(server: Server, bound: float, mark: float | None = None) -> dict[str, float]:
-    """Purge has to reach `mark`, the number of a transaction after the work. By default that is the next one."""
+def _await_purge_waking(server: Server, deadline: float) -> None:
+    """A sleeping purge is as quiet as one that has caught up."""
+    mark_changes(server)
+    mark, server.purge_mark = server.purge_mark, 0
+    while mark and time.monotonic() < deadline and _transaction_numbers(server)[1] < mark:
+        time.sleep(_POLL_SECONDS)
+
+
+def settle(server: Server, bound: float) -> dict[str, float]:
     started, calm = time.monotonic(), 0
-    _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS), mark)
+    _await_purge_waking(server, started + min(bound, _PURGE_SLEEP_SECONDS))
     names, before = [*_POOL.values(), _WRITTEN, _PENDING, _REQUESTS, "Innodb_page_size"], None
     while True:
         now, debt = defaultdict(float, status(server.admin, *names)), purge_debt(server)

@@ -15,7 +15,7 @@ from mysqllab.errors import LabError, Rejected, ServerError, Unavailable
 from mysqllab.measuring.conditions import conditions
 from mysqllab.measuring.counters import Counters
 from mysqllab.measuring.sampling import Sampling
-from mysqllab.measuring.settle import settle, transaction_numbers
+from mysqllab.measuring.settle import mark_changes, settle
 from mysqllab.results.model import AFTER, BEFORE, Problem
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server, read_back
@@ -101,10 +101,10 @@ def set_up(server: Server, db: Session, case: Case) -> None:
 
 
 def start_level(server: Server, bound: float) -> dict[str, float]:
-    mark, _ = transaction_numbers(server)  # first, since the flush wakes purge, and takes numbers of its own
+    mark_changes(server)  # first, since the flush wakes purge, and takes numbers of its own
     upkeep.flush(server, sorted(name for kind, name in server.scratch.objects() if kind == "TABLE")[:_MOST_FLUSHED])
     gc.collect(1)
-    return settle(server, bound, mark)
+    return settle(server, bound)
 
 
 def begin(stage: Stage, meter: Counters, case: Case, level: dict[str, float]) -> Trial:
@@ -115,6 +115,7 @@ def begin(stage: Stage, meter: Counters, case: Case, level: dict[str, float]) ->
 def finish(stage: Stage, rules: Rules, case: Case, trial: Trial, steps: dict[str, Step], intake: Intake | None) -> None:
     """Record the steps, and prove their work."""
     db = stage.db
+    mark_changes(stage.server)
     for name, step in steps.items():
         trial.samples[name] = step.metrics | percentiles(step.latencies)
         trial.latencies.update(step.latencies)

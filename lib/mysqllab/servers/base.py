@@ -22,7 +22,8 @@ class Server(ABC):
     announced_connections = float("inf")
     planned_bytes = 0.0  # that the notebook said it may write
     always_awake = float("inf")  # the fewest threads of others that were ever seen running
-    rows_changed = 0.0  # its count of updated and deleted rows when it was last left to settle
+    rows_changed = 0.0  # its count of updated and deleted rows when it was last looked at
+    purge_mark = 0.0  # the number of a transaction that purge has to pass before the next trial
 
     def __init__(self, logins: Logins, borrowed: bool = False) -> None:
         self.logins, self.scratch = logins, Scratch(logins, logins.schema, borrowed)
