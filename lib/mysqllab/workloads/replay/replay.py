@@ -15,6 +15,7 @@ from mysqllab.connection.session import quoted
 from mysqllab.connection.variables import set_global, variables
 from mysqllab.errors import BadInput, Unavailable
 from mysqllab.servers.base import Server
+from mysqllab.servers.options import Settings
 from mysqllab.sql.log import STEERS, Kind, Log
 from mysqllab.views import replayed
 from mysqllab.views.experiment import Experiment
@@ -33,6 +34,11 @@ from mysqllab.workloads.replay.side import Side, opening
 _SIDES = ("before", "after")
 _BEARS_ON_COMMITS = re.compile(r"sync|flush|log_bin$|binlog_|doublewrite|redo|^version$")
 _ENOUGH_REPEATS = 7
+_FOR_ROLLBACKS: Settings = {
+    "innodb_stats_auto_recalc": "OFF",  # they count towards new statistics, which could change one side's plans
+    # A new index would have full pages. Each INSERT would split one, and each rollback merge it again.
+    "innodb_fill_factor": 94,
+}
 _PROBE = "mysqllab_commit"
 NO_TIME = "the budget ran out before its turn"
 
@@ -70,8 +76,8 @@ class Replay:
         self._budget, self._rounds, (first, second) = budget, rounds, servers.values()
         queries, self._left_out = queries_in(log, [first, second], schema)
         for server in servers.values():
-            if server.owned:  # rolled-back writes count towards new statistics, and so could change one side's plans
-                set_global(server.admin, "innodb_stats_auto_recalc", "OFF")
+            for name in _FOR_ROLLBACKS.keys() - server.logins.under_test if server.owned else ():
+                set_global(server.admin, name, _FOR_ROLLBACKS[name])
         self._sessions = [[], make_change(second, schema, change)]
         self._connects = [partial(Side, time_limit=time_limit, session=own) for own in self._sessions]
         self.checked = self._check(_commit_probe(log, queries, [first, second]) + queries)
