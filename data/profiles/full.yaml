@@ -17,3 +17,4 @@ notebooks:
   12_your_own_sql: {seconds: 3, budget: 200}
   13_two_servers: {rows: 300_000, clients: 8, seconds: 3, budget: 400}
   14_your_workload: {seconds: 3, budget: 600}
+  15_index_advice: {budget: 1200}

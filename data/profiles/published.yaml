@@ -19,3 +19,4 @@ notebooks:
   12_your_own_sql: {} # it has no source
   13_two_servers: {} # nor has this
   14_your_workload: {} # nor this
+  15_index_advice: {budget: 200} # nor this

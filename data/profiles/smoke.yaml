@@ -17,3 +17,4 @@ notebooks:
   12_your_own_sql: {seconds: 0.05}
   13_two_servers: {rows: 2000, clients: 2, seconds: 0.05}
   14_your_workload: {seconds: 0.05, clients: 2}
+  15_index_advice: {max_indexes: 1}

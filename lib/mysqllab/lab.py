@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import dropwhile, takewhile
 from numbers import Real
 from pathlib import Path
@@ -44,6 +45,7 @@ from mysqllab.views.sentences import Comparison
 from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, claims_table, table
 from mysqllab.workloads.actions import Actions
+from mysqllab.workloads.advice.advisor import Advisor
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.pool import LocalWorkers, workers_for
 from mysqllab.workloads.clients.workers import Workers
@@ -390,6 +392,14 @@ class Lab:
         """Make the change on the added server, and run each kind of statement once on both."""
         schema = self._database.schema if self._database else schema
         return Replay(self._running, log, schema, change, time_limit, budget, self._rounds, show_values)
+
+    def advisor(self, log: Log, *, budget: float, worth: float, time_limit: float = 10) -> Advisor:
+        """For trying indexes on the added server. One is `worth` having if it saves that share of the time."""
+        if not self._database:
+            raise BadInput("Indexes are tried on a copy of your database. Give `dump`.")
+        replay = partial(self.replay, log, time_limit=time_limit)
+        servers = list(self._running.values())
+        return Advisor(servers, self._database, lambda own: replay(budget=own), budget, worth, time_limit, self._seed)
 
     def measure_pairs(self, name: str, cases: Sequence[Case], *, title: str = "", budget: float = 0) -> Experiment:
         """As `measure`, for the cases of a replay, of which there may be hundreds."""

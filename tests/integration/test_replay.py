@@ -1,6 +1,7 @@
 """A log on two servers: what differs is found, what is left open is not, and no value is shown."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from support import PASSWORD, account, cli, running, schemas
 
 from mysqllab import Lab, LabError
 from mysqllab.analysis.regressions import regressions
+from mysqllab.sql.log import read_log
 
 DUMP = """
 CREATE DATABASE shop; USE shop;
@@ -136,6 +138,22 @@ def test_only_plain_reads_are_replayed_on_the_readers_servers(replica, password,
         assert all(why in repr(replay.left_out()) for why in ("it writes", "no plain read", "time limit"))
         digests = lab.read_log("performance_schema", "shop")
         assert any(kind.fingerprint == "select id from person" and kind.count > 2 for kind in digests.replayable)
+
+
+def test_the_logs_that_a_server_writes_are_read(replica):
+    server, _ = replica
+    server.admin.execute("SET GLOBAL general_log = ON, GLOBAL slow_query_log = ON, GLOBAL long_query_time = 0")
+    with server.logins.login("shop") as db:
+        db.execute(b"SELECT id\nFROM person WHERE code = _latin1'caf\xe9;\n'")
+        server.admin.execute("FLUSH LOCAL GENERAL LOGS, SLOW LOGS")
+        db.execute("PREPARE mine FROM 'SELECT id FROM person WHERE code = ?'")
+        db.execute("SET @code = 'c7'")
+        db.execute("EXECUTE mine USING @code")
+    server.admin.execute("SET GLOBAL general_log = OFF, GLOBAL slow_query_log = OFF")
+    for name, count in (("general_log_file", 2), ("slow_query_log_file", 1)):
+        log = read_log([Path(server.admin.value(f"SELECT @@{name}"))])
+        (kind,) = (kind for kind in log.replayable if "person" in kind.fingerprint)
+        assert kind.schema == "shop" and kind.count >= count and "X'636166e93b0a'" in kind.statements[0]
 
 
 def test_the_flag_fails_a_run_that_finds_other_rows(tmp_path):

@@ -61,7 +61,8 @@ def limit(metrics: Mapping[str, float]) -> Limit:
     if "workers_trip_seconds" in m:  # the load came from a cluster
         m.update(round_trip_seconds=m["workers_trip_seconds"], round_trip_cpu=m["workers_trip_cpu"])
     is_sampled = m["looks"] >= ENOUGH_LOOKS
-    if "round_trip_seconds" not in m or (m["seconds"] < _SHORTEST and not is_sampled):
+    is_brief = m["seconds"] < _SHORTEST and "window_seconds" in m  # a replay reads clocks, and no counters
+    if "round_trip_seconds" not in m or (is_brief and not is_sampled):
         return Limit(doubt="its trials were too short to tell")
     disturbances = _disturbances(m)
     shares = sampled(m, OTHER_WORK in disturbances) if is_sampled else counted(m)

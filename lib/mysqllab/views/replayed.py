@@ -18,6 +18,7 @@ from mysqllab.views.theme import VERDICTS, Chart, canvas, legend
 
 _ROWS, _NAMED, _CHARTED = 15, 5, 24
 _ENOUGH = 0.9  # of the time of the log's queries and writes, that must be cleared before a change is called safe
+_CLEARED = 1.25  # an undecided kind is cleared if it cannot have got slower by more than this
 _DECIDED = ("faster", "slower", "same")
 _COLUMNS = ["fingerprint", "count", "ratio", "low", "high", "verdict", "plan_changed", "rows_differ", "error"]
 
@@ -36,7 +37,7 @@ def contents(frame: pd.DataFrame) -> Table:
     top = frame.sort_values(["time", "count"], ascending=False).head(_ROWS)
     columns = {"": top.name, "statement": top.shown.map(brief), "count": top["count"]}
     columns |= {"of the count:%": _share(top["count"], frame["count"]), "of the time:%": _share(top.time, frame.time)}
-    caption = f"The log holds {frame['count'].sum():,} statements of {len(frame):,} kinds."
+    caption = f"In all, {frame['count'].sum():,} statements of {len(frame):,} kinds."
     caption += f" These are the {_ROWS} that take the most time." if len(frame) > _ROWS else ""
     return table(columns, caption + ("" if frame.logged.any() else " It has no times, so these are from this server."))
 
@@ -55,7 +56,7 @@ def _steps(plan: pd.DataFrame) -> Iterator[str]:
     for step in plan.reindex(columns=["table", "type", "key", "rows", "Extra"]).fillna("").itertuples():
         notes = "".join(f", {word}" for word in ("temporary", "filesort") if word in step.Extra)
         way = f"{step.type} on {step.key}" if step.key else step.type
-        yield f"{step.table}: {way}, {number(float(step.rows or 1))} rows{notes}" if way else step.Extra
+        yield f"{step.table}: {way} ({number(float(step.rows or 1))}){notes}" if way else step.Extra
 
 
 def plans(frame: pd.DataFrame) -> Table:
@@ -71,7 +72,8 @@ def plans(frame: pd.DataFrame) -> Table:
 class Judgement:
     """Each kind's verdict, and what follows from them all."""
 
-    def __init__(self, frame: pd.DataFrame, whole: Estimate | None) -> None:
+    def __init__(self, frame: pd.DataFrame, whole: Estimate | None, made: str) -> None:
+        self._made = made
         self.whole, total = whole, (frame["count"] * frame.before).sum()
         adds = frame["count"] * frame.before * (1 / frame.ratio - 1)
         frame = frame.assign(adds=adds, share=adds / (total or 1))
@@ -140,7 +142,7 @@ class Judgement:
     def decision(self, mix: Experiment) -> Text:
         frame, worse = self._frame, self._worse
         decided = frame.time[frame.verdict.isin(_DECIDED)].sum() / (frame.time.sum() or 1)
-        is_cleared = frame.verdict.isin(_DECIDED) | (frame.low > 1 / SAME_WITHIN)
+        is_cleared = frame.verdict.isin(_DECIDED) | (frame.low > 1 / _CLEARED)
         cleared = frame.time[is_cleared].sum() / (frame.time[~frame.steers].sum() or 1)
         # Its plan changed or one run took twice as long, and no verdict clears it; or its rows could not be compared.
         looks_worse = frame.plan_changed | ((frame.after > 2 * frame.before) & frame.ratio.isna())
@@ -159,7 +161,8 @@ class Judgement:
             lines.append(say("Look at these yourself: {names}.", names=shortened(", ".join(suspects.name), 200)))
         if len(warned := frame[frame.new_warning != ""]):
             lines.append(say("With a new warning: {names}.", names=shortened(", ".join(warned.name), 200)))
-        return answer("{lines}", lines=[*lines, *self._overall(mix), self._coverage(decided)])
+        made = [say("The change was `{sql}`.", sql=brief(self._made, 300))] if self._made else []
+        return answer("{lines}", lines=[*lines, *self._overall(mix), self._coverage(decided), *made])
 
     def _overall(self, mix: Experiment) -> Iterator[Text]:
         if self.whole:
@@ -176,11 +179,16 @@ class Judgement:
         whose = "the log's time" if frame.logged.any() else "the time of what was replayed"
         wording = "Verdicts cover {decided:%} of {whose}."
         if len(undecided):
-            wording += " Kinds undecided: {undecided}; more `rounds` and `budget` would decide them."
+            wording += " Kinds undecided: {undecided}" + (", at worst {worst}" if undecided.low.notna().all() else "")
+            wording += "; more `rounds` and `budget` would decide them."
         if len(skipped):
-            wording += " Statements not replayed: {skipped} of {all}."
-        counts = {"undecided": len(undecided), "skipped": int(skipped["count"].sum()), "all": int(frame["count"].sum())}
-        return say(wording, decided=float(decided), whose=whose, **counts)
+            wording += " Statements not replayed: {skipped}."
+        counts = {
+            "undecided": len(undecided),
+            "skipped": int(skipped["count"].sum()),
+        }
+        worst = change(min([1, *undecided.low.dropna()]))
+        return say(wording, decided=float(decided), whose=whose, worst=worst, **counts)
 
 
 def _notes(kind: Any) -> Iterator[str]:

@@ -23,6 +23,8 @@ def _refusal(kind: Kind, servers: Sequence[Server], guards: dict[Server, Guard])
     for server in servers:
         if not server.owned and kind.writes:
             return "it writes, which only a throw-away server would allow"
+        if not server.owned and any("/*M!" in sql for sql in kind.statements):
+            return "it has one of MariaDB's own comments, which are not read"
         for sql in kind.statements:
             statement = Statement(sql, 1, 0, kind.verb, DEFAULT)
             try:

@@ -53,8 +53,10 @@ def _commit_probe(log: Log, queries: list[Query], servers: Sequence[Server]) -> 
     for server in servers:
         server.admin.execute(f"CREATE DATABASE IF NOT EXISTS {_PROBE}")
         server.admin.execute(f"CREATE TABLE IF NOT EXISTS {_PROBE}.t (id INT PRIMARY KEY, n INT) SELECT 1 id, 0 n")
-    count = sum(kind.count for kind in log.kinds if kind.verb == "COMMIT") or writes
-    kind = Kind("commit", "", "COMMIT", count=count, statements=["UPDATE t SET n = n + 1 WHERE id = 1"])
+    logged = [kind for kind in log.kinds if kind.verb == "COMMIT"]
+    count, seconds = sum(kind.count for kind in logged) or writes, sum(kind.seconds for kind in logged)
+    name = "commit" if logged else "commit (that of each write)"
+    kind = Kind(name, "", "COMMIT", "", count, seconds, ["UPDATE t SET n = n + 1 WHERE id = 1"])
     return [Query(f"Q{len(queries) + 1}", kind, _PROBE)]
 
 
@@ -79,8 +81,11 @@ class Replay:
             for name in _FOR_ROLLBACKS.keys() - server.logins.under_test if server.owned else ():
                 set_global(server.admin, name, _FOR_ROLLBACKS[name])
         self._sessions = [[], make_change(second, schema, change)]
+        self._change = change if isinstance(change, str) else "; ".join(change)
         self._connects = [partial(Side, time_limit=time_limit, session=own) for own in self._sessions]
-        self.checked = self._check(_commit_probe(log, queries, [first, second]) + queries)
+        if probe := _commit_probe(log, queries, [first, second]):
+            self._left_out = {kind: why for kind, why in self._left_out.items() if kind.verb != "COMMIT"}
+        self.checked = self._check(probe + queries)
 
     def _check(self, queries: list[Query]) -> list[Checked]:
         deadline, checked = time.monotonic() + max(self._budget, 10), []
@@ -203,7 +208,7 @@ class Replay:
         measured = pd.DataFrame(rows).reindex(
             columns=[*_SIDES, "limit", "ratio", "low", "high", "verdict", "not_timed"]
         )
-        return replayed.Judgement(measured.combine_first(frame), _whole(frame, result))
+        return replayed.Judgement(measured.combine_first(frame), _whole(frame, result), self._change)
 
 
 def _whole(frame: pd.DataFrame, result: Experiment) -> Estimate | None:

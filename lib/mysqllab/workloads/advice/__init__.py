@@ -1,0 +1,1 @@
+"""Choosing indexes by building and timing them."""
