@@ -10,6 +10,7 @@ dependencies:
   - pip:
       - cryptography==51.0.1
       - distributed==2026.11.0
+      - duckdb==2.0.1
       - hdrhistogram==0.10.8
       - ipykernel==7.4.0
       - jinja2==3.1.6

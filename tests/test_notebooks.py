@@ -72,7 +72,7 @@ def test_every_notebook_runs_on_a_managed_server_and_leaves_it_empty(managed, tm
     skipped = [finding for finding in found if finding["verdict"] == "skipped"]
     assert 0 < len(skipped) < len(found) and all("would allow" in finding["reason"] for finding in skipped)
     assert not managed.admin.rows("SHOW TABLES FROM lent")
-    assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.iterdir())
+    assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
 def test_the_notebooks_and_the_profile_of_the_first_release_still_run(tmp_path):

@@ -18,3 +18,5 @@ notebooks:
   13_two_servers: {rows: 300_000, clients: 8, seconds: 3, budget: 400}
   14_your_workload: {seconds: 3, budget: 600}
   15_index_advice: {budget: 1200}
+  16_import_plan: {rows: 5_000_000}
+  17_alter_rehearsal: {rows: 20_000_000}

@@ -20,3 +20,5 @@ notebooks:
   13_two_servers: {} # nor has this
   14_your_workload: {} # nor this
   15_index_advice: {budget: 200} # nor this
+  16_import_plan: {} # nor has this
+  17_alter_rehearsal: {} # nor has this

@@ -18,3 +18,5 @@ notebooks:
   13_two_servers: {rows: 2000, clients: 2, seconds: 0.05}
   14_your_workload: {seconds: 0.05, clients: 2}
   15_index_advice: {max_indexes: 1}
+  16_import_plan: {rows: 2000}
+  17_alter_rehearsal: {rows: 2000}

@@ -18,6 +18,7 @@ _HOMES = {
     "chart": "views.charts",
     "table": "views.tables",
     "sustained": "views.long_run",
+    "forecast": "views.forecast",
     "open_run": "analysis.runs",
     "compare_runs": "views.comparison",
     "LabError": "errors",

@@ -17,12 +17,15 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from mysqllab.analysis import claims
+from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection import bulk
 from mysqllab.connection.session import Session, quoted
 from mysqllab.data.rows import Rows
+from mysqllab.data.stock import explained
 from mysqllab.errors import BadInput, Skipped, unknown
 from mysqllab.measuring.bench import Servers
 from mysqllab.measuring.design import design_for, fit_protocol, to_slice
+from mysqllab.measuring.models import on_each_model, scale_on, too_large
 from mysqllab.measuring.observe import observe
 from mysqllab.measuring.pairs import PairScheduler
 from mysqllab.measuring.scheduler import Effort, Scheduler
@@ -34,12 +37,14 @@ from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
 from mysqllab.servers.digests import read_digests
-from mysqllab.servers.options import Footprint
+from mysqllab.servers.options import Footprint, Settings, normalise
 from mysqllab.servers.restore import Database, drop_schemas, restore
 from mysqllab.servers.targets import server_for
+from mysqllab.servers.workspace import Workspace
 from mysqllab.sql.files import OWN_DIGESTS, paths_in
 from mysqllab.sql.log import Log, read_log
 from mysqllab.views.experiment import Experiment
+from mysqllab.views.forecast import Forecast
 from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
 from mysqllab.views.summary import tested_on
@@ -49,6 +54,8 @@ from mysqllab.workloads.advice.advisor import Advisor
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.pool import LocalWorkers, workers_for
 from mysqllab.workloads.clients.workers import Workers
+from mysqllab.workloads.jobs.importing import Import
+from mysqllab.workloads.jobs.rehearsal import Rehearsal, one_change
 from mysqllab.workloads.pasted.reading import read_variants
 from mysqllab.workloads.pasted.values import Values
 from mysqllab.workloads.pasted.variants import Variants
@@ -62,9 +69,10 @@ _COMMON = ("target", "server", "hardware", "rounds", "seed")
 _SECOND_TARGET = ("other", "other_server", "other_hardware")  # recorded with that server, and not as sizes
 
 
-def _check_numbers(values: Mapping[str, Any]) -> None:
+def _check_numbers(values: Mapping[str, Any], has_models: bool) -> None:
+    """For a scale model, 0 rows stand for as many as the reader's data has."""
     for name, value in values.items():
-        least = 1 if name in ("rounds", "rows") else 0
+        least = 1 if name == "rounds" or (name == "rows" and not has_models) else 0
         if name in ("rounds", "seed") and type(value) is not int:
             raise BadInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
         if isinstance(value, Real) and not float(value) >= least:
@@ -116,6 +124,8 @@ class Lab:
         self._db_address = server.logins.address
         self._step_names: list[str] = []
         self._workers, self._sampler = workers, LocalWorkers()
+        self._real: Settings = {}  # the sizes in `server` that were left to the models
+        self._on_close = ExitStack()
 
     @classmethod
     def open(
@@ -133,11 +143,13 @@ class Lab:
     ) -> "Lab":
         """Start or reach the target. This closes the lab that was open, so a cell that calls it can run again."""
         parameters = {"rounds": rounds, "seed": seed, **(parameters or {})}
-        _check_numbers(parameters)
+        declared = Footprint.check(footprint, "footprint")
+        _check_numbers(parameters, declared.models)
         if not re.fullmatch(r"\w[\w .-]*", notebook):
             raise BadInput("`notebook` must be the notebook's file name without its folder and ending.")
-        declared = Footprint.check(footprint, "footprint")
-        started = server_for(target, server, hardware, declared)
+        real = too_large(server) if declared.models else {}
+        own = {name: value for name, value in normalise(server).items() if name not in real}
+        started = server_for(target, own, hardware, declared)
         if cls._current:
             cls._current.close()
         with ExitStack() as on_failure:
@@ -150,7 +162,7 @@ class Lab:
                 provenance["client"] = provenance["client"] | {"cluster_threads": workers.cluster_size}
             lab = cls(started, notebook, rounds, seed, provenance, declared, workers)
             on_failure.pop_all()
-        cls._current = lab
+        cls._current, lab._real = lab, real
         atexit.register(lab.close)
         return lab
 
@@ -221,7 +233,7 @@ class Lab:
         self._sampler.close()
         if self._db:
             self._db.close()
-        with ExitStack() as each:
+        with self._on_close, ExitStack() as each:
             for server in running.values():
                 each.callback(server.close)
 
@@ -331,6 +343,46 @@ class Lab:
         write_text(self.folder / (name := f"{self._stem}.{suffix}"), as_text(content))
         return name
 
+    def importing(
+        self,
+        file: str | Path,
+        create: str = "",
+        rows: int = 0,
+        *,
+        reading: Mapping[str, Any] | None = None,
+        model_mb: float = 16,
+        most_mb: float = 500,
+    ) -> Import:
+        """Read the reader's file, check each row against the table, and size the models for an import of `rows`."""
+        if len(paths := paths_in(file, "file")) != 1:
+            raise BadInput("`file` must be the path of one CSV, TSV or Parquet file.")
+        self._refuse_open_transaction()
+        self._on_close.callback((workspace := Workspace()).close)
+        with explained(paths[0]):
+            job = Import(self._server, workspace.path, paths[0], create, reading, self._seed)
+            self._on_close.callback(job.close)
+            job.size(rows, partial(scale_on, self._server, self._real, model_mb, most_mb))
+        return job
+
+    def rehearsal(
+        self, statement: str, rows: int = 0, *, log: Any = (), model_mb: float = 16, most_mb: float = 500
+    ) -> Rehearsal:
+        """Try a change on a table of the dump, or else of the scratch schema, and size the models for `rows`."""
+        self.skip_unless_throw_away("A rehearsal rewrites the table, so it never runs on your server")
+        self._refuse_open_transaction()
+        change = one_change(self._server, statement)
+        schema = self._database.schema if self._database else self._server.scratch.name
+        kinds = self.read_log(log, schema).replayable if log else []
+        sizing = partial(scale_on, self._server, self._real, model_mb, most_mb)
+        return Rehearsal(self._server, change, schema, rows, sizing, kinds, self._seed)
+
+    def forecast(
+        self, name: str, scale: Scale, cases: Callable[[Model], Sequence[Case]], *, title: str = ""
+    ) -> Forecast:
+        """Time the `cases` of each model, under its settings, and give ranges for the real job."""
+        chosen = on_each_model(scale, cases)
+        return Forecast(scale, self.measure(name, chosen, title=title, unit="s")) if chosen else Forecast(scale)
+
     def variants(
         self,
         variants: Mapping[str, Any],
@@ -361,6 +413,7 @@ class Lab:
         budget: float = 0,
         axis: str = "",
         sliced: bool | Collection[str] = False,
+        rounds: int = 0,
     ) -> Experiment:
         """Run the cases in interleaved rounds. Measuring a name again replaces its samples."""
         chosen, design = design_for(name, cases, title, unit, axis, rows, into, seconds)
@@ -371,7 +424,8 @@ class Lab:
             design = replace(design, sliced=())  # a word to a cluster takes longer than a slice
         rules = Rules(self._workers, (self._seed,), setup, rows, into, check, seconds, not design.is_duration)
         draws_curve = bool(axis) or (not design.is_duration and all(c.workload.step_names() for c in chosen))
-        rounds = min(self._rounds, max(self._rounds - 2, _SWEEP_ROUNDS)) if draws_curve else self._rounds
+        most = max(self._rounds - 2, _SWEEP_ROUNDS) if draws_curve else self._rounds
+        rounds = min(self._rounds, max(rounds, 0) or most)
         outcome = Scheduler(self._servers, self._recorder, self._sampler, design, chosen, rules).run(
             Effort(rounds, budget)
         )

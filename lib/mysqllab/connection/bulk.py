@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
@@ -21,7 +21,7 @@ from mysqllab.errors import BadInput, Rejected, Unavailable, unknown
 _MOST_CONNECTIONS = 4
 _WAITED_FOR_A_LOCK, _NOT_ROLLED_BACK = (1205, 1213), 1196
 _CAN_BE_PUT_BACK = ("MyISAM", "MEMORY", "CSV", "Aria")  # others cannot be emptied, or keep their rows elsewhere
-_EXACT = (
+EXACT = (
     "SET sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_AUTO_VALUE_ON_ZERO', "
     "time_zone = '+00:00', unique_checks = 1, sql_notes = 1"
 )
@@ -36,7 +36,26 @@ _TABLE = """
 _FIELDS = """
     SELECT column_name, data_type, column_type, character_set_name, collation_name, character_maximum_length,
         numeric_precision, numeric_scale, datetime_precision, is_nullable = 'YES', column_default, extra
-    FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s"""
+    FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = %s ORDER BY ordinal_position"""
+
+
+def fields_of(db: Session, table: str) -> list[Field]:
+    return [Field(*row) for row in db.rows(_FIELDS, [table])]
+
+
+def load_statement(table: str, fields: Sequence[Field], file: str = "'rows'") -> str:
+    """For what `as_tsv` writes. Read as bytes, which is fastest, and right for all but JSON and other charsets."""
+    names, assignments = [quoted(field.name) for field in fields], []
+    for number, field in enumerate(fields):
+        if field.kind == "json" or field.charset not in (None, "binary", "utf8mb4"):
+            assignments.append(f"{names[number]} = CONVERT(@v{number} USING utf8mb4)")
+            names[number] = f"@v{number}"
+    load = f"LOAD DATA LOCAL INFILE {file} INTO TABLE {table} CHARACTER SET binary ({', '.join(names)})"
+    return f"{load} SET {', '.join(assignments)}" if assignments else load
+
+
+def insert_statement(table: str, fields: Sequence[Field], rows: pa.Table) -> str:
+    return f"INSERT INTO {table} ({', '.join(quoted(field.name) for field in fields)}) VALUES {as_values(rows)}"
 
 
 class _Table:
@@ -46,7 +65,7 @@ class _Table:
         if not (found := db.rows(_TABLE, [name] * 3)):
             raise BadInput(f"There is no table {name!r} in the scratch schema. Create it first.")
         self.name, (self.engine, self.transactional, self.triggers, refers_to_itself) = quoted(name), found[0]
-        fields = {row[0].lower(): Field(*row) for row in db.rows(_FIELDS, [name])}
+        fields = {field.name.lower(): field for field in fields_of(db, name)}
         self._stored = ", ".join(quoted(field.name) for field in fields.values() if not field.is_generated)
         self.fields = []
         for column in filled:
@@ -55,10 +74,10 @@ class _Table:
             if field.is_generated:
                 raise BadInput(f"The server computes the column {field.name}. Leave it out of the data.")
             self.fields.append(field)
-        numbers_rows = any("auto_increment" in field.extra for field in fields.values())
+        numbers_rows = any(field.is_counter for field in fields.values())
         self.order_matters = numbers_rows or refers_to_itself or self.triggers or not self.transactional
         # LOAD DATA would put a zero in a column that needs a value and is left out, with no warning.
-        lacking = any(not f.nullable and f.default is None and "auto_inc" not in f.extra for f in fields.values())
+        lacking = any(not f.nullable and f.default is None and not f.is_counter for f in fields.values())
         self._local_infile = self.transactional and not lacking and db.value("SELECT @@local_infile")
         self._rows_before = 0 if self.transactional else self._count(db)
 
@@ -66,17 +85,9 @@ class _Table:
         return int(db.value(f"SELECT COUNT(*) FROM {self.name}"))
 
     def _send(self, db: Session, chunk: pa.Table) -> int:
-        names = [quoted(field.name) for field in self.fields]
         if not self._local_infile:
-            return db.execute(f"INSERT INTO {self.name} ({', '.join(names)}) VALUES {as_values(chunk)}")
-        # The file is read as bytes, which is fastest, and right for all but JSON and other character sets.
-        assignments = []
-        for number, field in enumerate(self.fields):
-            if field.kind == "json" or field.charset not in (None, "binary", "utf8mb4"):
-                assignments.append(f"{names[number]} = CONVERT(@v{number} USING utf8mb4)")
-                names[number] = f"@v{number}"
-        load = f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {self.name} CHARACTER SET binary ({', '.join(names)})"
-        return db.load_data(f"{load} SET {', '.join(assignments)}" if assignments else load, as_tsv(chunk))
+            return db.execute(insert_statement(self.name, self.fields, chunk))
+        return db.load_data(load_statement(self.name, self.fields), as_tsv(chunk))
 
     def write(self, db: Session, chunk: pa.Table, first_row: int) -> None:
         """A chunk that fails is tried in halves, which gets it under the packet limit or finds the row at fault."""
@@ -209,13 +220,13 @@ def load(
     def attempt(connections: int, advance: Callable[[int], None]) -> None:
         with logins.connect(connections) as team:
             for db in team.team:
-                db.execute(f"{_EXACT}, autocommit = 0" + ("" if replicate else ", sql_log_bin = 0"))
+                db.execute(f"{EXACT}, autocommit = 0" + ("" if replicate else ", sql_log_bin = 0"))
                 if connections > 1 and not anew:
                     db.execute("SET innodb_lock_wait_timeout = 1")
             _fill(team, table, data, starts, advance, anew)
 
     with logins.connect() as db:
-        db.execute(f"{_EXACT}, autocommit = 1")
+        db.execute(f"{EXACT}, autocommit = 1")
         table = _Table(db, name, filled)
         most = (
             1

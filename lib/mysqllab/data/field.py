@@ -22,9 +22,10 @@ from mysqllab.errors import Rejected
 
 # Evaluates an SQL expression that has one %s, on the server.
 Ask = Callable[[str, str], str]
-_FIXED = ("tinyint", "smallint", "mediumint", "int", "bigint", "decimal")
-_TEXT = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext")
-_BYTES = ("binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob")
+FIXED = ("tinyint", "smallint", "mediumint", "int", "bigint", "decimal")
+NUMBERS, MOMENTS = (*FIXED, "float", "double"), ("date", "datetime", "timestamp")
+TEXT = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext")
+BYTES = ("binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob")
 _ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 
 
@@ -62,6 +63,15 @@ class Field:
     def is_generated(self) -> bool:
         return bool(re.search("(VIRTUAL|STORED) GENERATED", self.extra))
 
+    @property
+    def is_counter(self) -> bool:
+        return "auto_increment" in self.extra
+
+    @property
+    def takes_bytes(self) -> bool:
+        """Bits and shapes too, as the server stores them."""
+        return self.charset is None and self.kind not in (*NUMBERS, *MOMENTS, "time", "year", "json")
+
     def fit(self, values: pa.Array | pa.ChunkedArray | list[Any], first_row: int, ask: Ask) -> pa.Array:
         if not isinstance(values, list) and (self.nullable or not values.null_count):
             with suppress(pa.ArrowInvalid):
@@ -86,15 +96,15 @@ class Field:
         given = values.type
         is_whole, is_float = pa.types.is_integer(given) or pa.types.is_boolean(given), pa.types.is_floating(given)
         is_text, is_bytes = given in (pa.string(), pa.large_string()), given in (pa.binary(), pa.large_binary())
-        if self.kind in _FIXED and is_whole:
+        if self.kind in FIXED and is_whole:
             return values
         if self.kind == "double" and self.scale is None and (is_whole or is_float):
             values = values.cast(pa.float64())
             return values if _all(pc.is_finite(values)) else None
-        if self.kind in _FIXED and is_float:
+        if self.kind in FIXED and is_float:
             values = values.cast(pa.float64())
             return values.cast(pa.int64()) if _all(pc.less(pc.abs(values), 2.0**53)) else None
-        if (self.kind in _TEXT and is_text) or (self.kind in _BYTES and (is_text or is_bytes)):
+        if (self.kind in TEXT and is_text) or (self.kind in BYTES and (is_text or is_bytes)):
             fits = pc.equal if self.kind == "binary" else pc.less_equal
             padded = self.kind == "char" and pc.any(pc.ends_with(values, " ")).as_py()
             converted = self._is_legacy and not (self.charset == "latin1" and _all(pc.string_is_ascii(values)))
@@ -110,7 +120,7 @@ class Field:
 
     def _one(self, value: Any, ask: Ask) -> str | bytes:
         match self.kind:
-            case kind if kind in _FIXED:
+            case kind if kind in FIXED:
                 return exact.fixed(value, self.scale or 0)
             case "float" | "double":
                 return exact.floating(value, self.kind == "float", self.scale)
@@ -130,7 +140,7 @@ class Field:
                 return self._member(exact.text(value))
             case "set":
                 return self._subset(value)
-            case kind if kind in _TEXT:
+            case kind if kind in TEXT:
                 return self._text(exact.text(value), ask)
         return self._bytes(value)
 
@@ -158,7 +168,7 @@ class Field:
         return data
 
     @cached_property
-    def _labels(self) -> list[str]:
+    def labels(self) -> list[str]:
         quoted = re.findall(r"'((?:''|\\.|[^'\\])*)'", self.definition)
         return [re.sub(r"''|\\.", lambda escape: _ESCAPED.get(escape[0], escape[0]), label) for label in quoted]
 
@@ -166,9 +176,9 @@ class Field:
         # The catalogue shows ? for an emoji. Older collations take any two for equal, so the server could not tell.
         if re.search("_0900_|_bin$", self.collation or ""):
             label = re.sub("[\U00010000-\U0010ffff]", "?", label)
-        if label not in self._labels:
+        if label not in self.labels:
             raise ValueError(f"{label!r} is not spelt as any of its members")
-        return self._labels.index(label)
+        return self.labels.index(label)
 
     def _member(self, label: str) -> str:
         self._position(label)

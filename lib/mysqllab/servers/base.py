@@ -53,6 +53,10 @@ class Server(ABC):
         """The id that this machine's system has for the thread which serves the session."""
         return None
 
+    def process_id(self) -> int | None:
+        """If it runs on this machine, where we can see it."""
+        return None
+
     def cpu_seconds(self) -> float | None:
         return None
 

@@ -164,9 +164,13 @@ class ContainerServer(OwnedServer):
         return f"{_FILES}/rows"
 
     def cpu_seconds(self) -> float | None:
-        """Not from Docker's statistics, which take up to a second to answer. An engine in a VM hides the process."""
+        """Not from Docker's statistics, which take up to a second to answer."""
+        return process_cpu(pid) if (pid := self.process_id()) else None
+
+    def process_id(self) -> int | None:
+        """An engine in a VM hides the process."""
         with suppress(OSError):
             process = Path("/proc", str(pid := self._container.attrs["State"]["Pid"]))
             if self._container.id in (process / "cgroup").read_text() and "mysqld" in (process / "comm").read_text():
-                return process_cpu(pid)
+                return int(pid)
         return None

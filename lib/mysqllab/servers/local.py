@@ -244,5 +244,8 @@ class LocalServer(OwnedServer):
         mine = "SELECT thread_os_id FROM performance_schema.threads WHERE processlist_id = CONNECTION_ID()"
         return int(db.value(mine) or 0) or None
 
+    def process_id(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def cpu_seconds(self) -> float | None:
         return process_cpu(self._process.pid) if self._process else None

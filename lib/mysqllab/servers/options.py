@@ -123,4 +123,5 @@ class Footprint(Strict):
     settings: list[str] | None = None
     needs: list[str] = []
     read_only: bool = False  # a remote server then gets no scratch schema, and may be a replica
+    models: bool = False  # `server` describes a real one, of which only scale models are started
     others: list[str] = []  # further targets, which get the same load
