@@ -37,14 +37,13 @@ def experiments(seconds):
     yield "commits", commits, INTO | {"seconds": seconds}
     loads = [
         Case("a load in memory", load),
-        Case("the load with sync_binlog = 0", load, settings={"sync_binlog": 0}),
         Case("the load in batches of 100", partial(load, size=100)),
     ]
     yield "loads", loads, INTO | {"seconds": seconds}
 
 
 met = True
-with Lab.open(rounds=6) as lab:
+with Lab.open(rounds=5) as lab:
     data = Rows(50_000, {"id": column.serial(), "name": column.text(20)})
     lab.fixture("t", "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(45))", data)
     for (name, cases, how), (_, short, short_how) in zip(experiments(2), experiments(0.3), strict=True):

@@ -67,6 +67,13 @@ class _Occasional(Counters):
         return super().stop() | {"readings": 1} if self.is_on else {}
 
 
+def _scaled(name: str, slices: list[Step]) -> float:
+    """A counter's total, scaled up from the work of the slices in which it was read."""
+    having = [step.metrics for step in slices if name in step.metrics]
+    work, read = sum(step.metrics["work"] for step in slices), sum(metrics["work"] for metrics in having)
+    return sum(metrics[name] for metrics in having) * (work / read if read else 1)
+
+
 @dataclass
 class _Player:
     case: Case
@@ -93,16 +100,17 @@ class _Player:
         self.spent += step.metrics["seconds"]
 
     def added_up(self) -> Step:
-        """A counter is scaled up from the work of the slices in which it was read."""
-        whole, work = Step({"slices": len(self.slices)}), sum(step.metrics["work"] for step in self.slices)
+        whole = Step({"slices": len(self.slices)})
         for name in dict.fromkeys(name for step in self.slices for name in step.metrics):
-            having = [step.metrics for step in self.slices if name in step.metrics]
-            total = sum(metrics[name] for metrics in having)
+            values = [step.metrics[name] for step in self.slices if name in step.metrics]
             if combines(name) == "mean":
-                total /= len(having)
-            elif not name.startswith("error_"):
-                total *= work / (sum(metrics["work"] for metrics in having) or 1)
-            whole.metrics[name] = total
+                whole.metrics[name] = sum(values) / len(values)
+            elif name.startswith("error_"):
+                whole.metrics[name] = sum(values)
+            elif len(values) > 1:  # the first slice meets cold caches, so it stands for itself alone
+                whole.metrics[name] = _scaled(name, self.slices[:1]) + _scaled(name, self.slices[1:])
+            else:
+                whole.metrics[name] = _scaled(name, self.slices)
         for step in self.slices:
             whole.latencies.update(step.latencies)
             whole.seen |= step.seen
