@@ -18,11 +18,12 @@ SET timestamp=1709294401;
 SELECT o.id, o.placed, o.amount FROM orders_{} o WHERE o.customer = {} AND o.status = 'state {}' AND o.shop IN ({});
 """
 # In a process of its own, so that the peak is this job's.
-READ = """import resource, sys, time; from pathlib import Path
+READ = """import re, sys, time; from pathlib import Path
 from mysqllab.sql.dump import Dump; from mysqllab.sql.log import read_log
 path, started = Path(sys.argv[1]), time.perf_counter()
 read_log([path]) if path.suffix == ".log" else sum(1 for _ in Dump("", str).statements(path, int))
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"""
+peak = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]  # getrusage would give the parent's
+print(time.perf_counter() - started, int(peak) / 1024)"""
 draw = random.Random(1)
 
 
