@@ -29,6 +29,7 @@ class Sampling(Counters):
     def start(self) -> None:
         logins = self._server.logins
         blind = not (self.sees_cpu and self.sees_syncs)
+        self._statements_a_look = 3 if blind else 1
         self._looking, rest = False, 1 if self._server.owned else 3
         with suppress(LabError):  # with no connection to spare, the counters have to do
             self._call(sampler.start, replace(logins.address, schema=None), run_lock(logins.schema), blind, rest)
@@ -47,6 +48,8 @@ class Sampling(Counters):
             for at, states in self._call(sampler.stop) if self._looking else ():
                 if bisect(edges, at) % 2:
                     self.seen.update(states, looks=1)
+                if at > self._since and "statements" in changes:  # or our own looks would pass for other work
+                    changes["statements"] -= self._statements_a_look
         return changes
 
     def _call[T](self, function: Callable[..., T], *arguments: object) -> T:
