@@ -1,6 +1,6 @@
+import cProfile
 import subprocess
 import sys
-import time
 from random import Random
 
 import pytest
@@ -90,15 +90,14 @@ def test_tokens_do_not_depend_on_where_a_window_ends(text, shift):
 
 
 @pytest.mark.parametrize("piece", ["/* x */\n", "#'\n", "a$$", ";", "/*!*/", "'\\'' ", "1.", "IF a THEN ", "@a"])
-def test_reading_takes_linear_time(piece):
-    def seconds(count):
-        started = time.process_time()
-        with pytest.raises(BadInput):
+def test_reading_takes_a_linear_number_of_calls(piece):
+    def calls(count):
+        with cProfile.Profile() as profile, pytest.raises(BadInput):
             for statement in Script().split(f"DELIMITER $$\n{piece * count} FLUSH LOGS"):
                 GUARD.read_only(statement)
-        return time.process_time() - started
+        return sum(entry.callcount for entry in profile.getstats())
 
-    assert seconds(8000) < 8 * 4 * seconds(1000)
+    assert calls(2000) < 8 * 1.2 * calls(250)
 
 
 @pytest.mark.parametrize(
