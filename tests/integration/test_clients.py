@@ -166,7 +166,7 @@ def test_2560_connections_with_the_limits_raised_to_fit(lab):
 def test_jobs_run_on_the_standard_librarys_spawning_executor(lab, monkeypatch):
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as one, ProcessPoolExecutor(1, spawn) as other:
-        monkeypatch.setattr(lab, "_workers", SimpleNamespace(executors=lambda _: [one, other]))
+        monkeypatch.setattr(lab, "_workers", SimpleNamespace(executors=lambda _: [one, other], cluster_size=0))
         assert once(lab, Clients(POINT, 3, 0.2, workers=2)).work > 0
 
 
