@@ -15,11 +15,10 @@ from mysqllab.servers.workspace import sweep
 
 HOLD = "from mysqllab import Lab\nlab = Lab.open()\nprint('open')\nimport time\ntime.sleep(600)"
 
-SLOW_THE_THIRD_TIME = """
-runs = []
+SLOW_IN_THE_SECOND_ROUND = """
+from mysqllab.results.store import read_results
 def slow(db):
-    runs.append(1)
-    if len(runs) == 3:
+    if len(read_results(lab.folder, "lab")[1][0].samples):
         open("in", "w").close()
         db.execute("DO SLEEP(600)")
 """
@@ -93,7 +92,7 @@ def test_a_live_kernel_survives_reruns_and_interrupts(home, tmp_path):
         run(f"target, server, hardware, rounds = 'local', {{}}, {{}}, 2\n{OPEN}")
         run(f"rounds = 3\n{OPEN}")
         assert len(servers_under(home)) == 1
-        run(SLOW_THE_THIRD_TIME)
+        run(SLOW_IN_THE_SECOND_ROUND)
         kernel.execute(f"lab.measure('e', [slow], unit='s', setup={TABLE!r})", stop_on_error=False)
         eventually((tmp_path / "in").exists)
         manager.interrupt_kernel()
@@ -126,11 +125,8 @@ def test_an_option_that_locks_us_out_is_reported(home):
 
 
 def test_a_server_that_dies_in_mid_trial_is_named_and_the_samples_stay(home):
-    trials = []
-
     def fatal(db, rows):
-        trials.append(1)
-        if len(trials) == 4:
+        if read_results(lab.folder, "lab")[1][0].samples["round"].nunique() == 2:
             servers_under(home)[0].kill()
         insert(db, rows)
 
