@@ -11,7 +11,7 @@ from sbtest import WORKLOADS, fill_all, ours, theirs
 
 from mysqllab import Lab
 
-SECONDS = 1
+SECONDS = 2
 
 
 def compare(lab, name, clients):
