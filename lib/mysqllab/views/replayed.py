@@ -153,7 +153,10 @@ class Judgement:
         elif any(finding.verdict == "slower" for finding in findings(mix.outcome)):
             wording = "**Hold this change back: the whole mix is slower**, although no single statement is."
         elif cleared >= _ENOUGH and suspects.empty:
-            wording = "**Safe, as far as this log shows.** No statement gets slower, returns other rows or newly fails."
+            wording = "**Safe, as far as this log shows.** No statement was shown to get slower, and none returns "
+            wording += "other rows or newly fails."
+            if decided < _ENOUGH:
+                wording += " But much is undecided, so **a small slowdown is not ruled out**."
         else:
             wording = "**No harm was found, but too much is open to call this change safe.**"
         lines = [say(wording, count=len(worse), kinds=len(frame)), *self.harms()]
