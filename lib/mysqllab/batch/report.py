@@ -154,8 +154,9 @@ def write_index(folder: Path) -> None:
         lines = tested_on(run["provenance"]) if "server" in run["provenance"] else {}
     score = Counter(claim["outcome"] for own in claims.values() for claim in own).most_common()
     parts = {"summaries": summaries, "tested_on": lines, "claims": claims, "score": score, "credits": credits()}
+    too_short = _too_short(folder)
     for page in ("index.html", "summary.md"):
-        write_text(folder / page, _PAGES.get_template(page).render(run=run, too_short=_too_short(folder), **parts))
+        write_text(folder / page, _PAGES.get_template(page).render(run=run, too_short=too_short, **parts))
 
 
 def rebuild(folder: Path) -> None:
