@@ -28,13 +28,9 @@ class Model:
 
     @property
     def name(self) -> str:
-        return (
-            "full size"
-            if self.factor == 1
-            else f"1:{self.factor:,.0f}"
-            if self.factor >= 10
-            else f"1:{self.factor:.2g}"
-        )
+        if self.factor == 1:
+            return "full size"
+        return f"1:{self.factor:,.0f}" if self.factor >= 10 else f"1:{self.factor:.2g}"
 
 
 @dataclass(frozen=True)
