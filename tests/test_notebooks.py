@@ -71,6 +71,10 @@ def test_every_notebook_runs_on_a_managed_server_and_leaves_it_empty(managed, tm
     found = json.loads((tmp_path / "findings.json").read_text())
     skipped = [finding for finding in found if finding["verdict"] == "skipped"]
     assert 0 < len(skipped) < len(found) and all("would allow" in finding["reason"] for finding in skipped)
+    ran = [
+        name for name, own in json.loads((tmp_path / "run.json").read_text())["notebooks"].items() if not own["error"]
+    ]
+    assert [name for name in ran if 'class="decision"' not in (tmp_path / f"{name}.html").read_text()] == []
     assert not managed.admin.rows("SHOW TABLES FROM lent")
     assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 

@@ -37,9 +37,9 @@ def test_the_notebooks_stay_under_8_mb():
     assert sum(path.stat().st_size for path in NOTEBOOKS) < 8_000_000
 
 
-def test_the_reference_run_opens_and_holds_the_questions_up_to_13_at_least():
+def test_the_reference_run_opens_and_holds_every_question():
     run = open_run("reference")
-    assert list(run.notebooks.notebook) == [path.stem for path in NOTEBOOKS[: max(len(run.notebooks), 14)]]
+    assert list(run.notebooks.notebook) == [path.stem for path in NOTEBOOKS[:-1]]
     assert set(run.notebooks.status) == {"done"} and "invalid" not in set(run.findings.verdict)
     assert set(run.samples.notebook) == set(run.findings.notebook) == set(run.notebooks.notebook)
     for path in [*ROOT.glob("data/reference/*.json"), *ROOT.glob("data/example/*.json")]:

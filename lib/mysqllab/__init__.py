@@ -5,7 +5,7 @@ from typing import Any
 
 # Loaded on first use: the command line and the clean-up process should not wait for pandas.
 _HOMES = {
-    "Lab": "lab",
+    "Lab": "lab.lab",
     "Case": "workloads.case",
     "require": "workloads.case",
     "Clients": "workloads.clients.driver",
@@ -14,6 +14,7 @@ _HOMES = {
     "column": "data",
     "example_shop": "data.shop",
     "answer": "views.text",
+    "decide": "views.decision",
     "say": "views.text",
     "chart": "views.charts",
     "table": "views.tables",

@@ -117,9 +117,6 @@ def table_file(lab):
 
 
 def imports(lab, job, folder, ranges):
-    address = lab._server.logins.address
-    command = ["mysql", "--no-defaults", "--local-infile=1", "-h127.0.0.1", f"-P{address.port}", "-uroot"]
-    command.append(lab.db.value("SELECT DATABASE()"))
     # The rows that fit into an INSERT differ a little between the sample and the whole.
     inserts = next((plan for plan in ranges.plan if plan.startswith("INSERT")), None)
     paths = sorted(folder.glob("*.sql"))
@@ -128,6 +125,9 @@ def imports(lab, job, folder, ranges):
         lab.db.execute("DROP TABLE IF EXISTS t")
         lab.db.restart_server()
         os.sync()
+        address = lab._server.logins.address  # a new one after each start
+        command = ["mysql", "--no-defaults", "--local-infile=1", "-h127.0.0.1", f"-P{address.port}", "-uroot"]
+        command.append(lab.db.value("SELECT DATABASE()"))
         with scripts[name].open("rb") as script:
             started = time.perf_counter()
             subprocess.run(command, stdin=script, env=os.environ | {"MYSQL_PWD": address.password.decode()}, check=True)

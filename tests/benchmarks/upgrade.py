@@ -32,7 +32,7 @@ LOG = "".join(
 
 def by_pt_upgrade(lab, log):
     places = []
-    for server in lab._servers.values():
+    for server in lab._fleet.named.values():
         server.admin.execute("CREATE USER guest@localhost")
         server.admin.execute("GRANT ALL ON *.* TO guest@localhost")
         places.append(f"h=127.0.0.1,P={server.logins.address.port},u=guest")

@@ -68,7 +68,7 @@ def test_the_advice_keeps_what_is_needed_and_runs_as_a_script(lab):
         advisor.remarks()
     )
     (index,) = advisor.candidates(lambda use: [use.equal] if use.table[1] == "child" else [])
-    trial_server, before = lab._servers["trial"].admin, indexes_of(lab.db, "shop", "child")
+    trial_server, before = lab._fleet.named["trial"].admin, indexes_of(lab.db, "shop", "child")
     assert advisor.try_index(index).planned and str(index) == "child (parent, n)"
     assert indexes_of(trial_server, "shop", "child") == before  # with the one that the foreign key had made for itself
     advisor.keep(index)
@@ -81,7 +81,7 @@ def test_the_advice_keeps_what_is_needed_and_runs_as_a_script(lab):
     for statement in Script().split(script):
         lab.db.execute(statement.text)
     for table in ("parent", "child", "twins"):
-        assert set(indexes_of(lab.db, "shop", table)) == set(indexes_of(lab._servers["trial"].admin, "shop", table))
+        assert set(indexes_of(lab.db, "shop", table)) == set(indexes_of(lab._fleet.named["trial"].admin, "shop", table))
 
 
 def test_columns_that_the_helped_statements_do_not_read_are_trimmed(lab):

@@ -165,4 +165,4 @@ def test_a_later_target_is_a_copy_with_its_own_settings(lab, tmp_path):
     lab.restore(written(tmp_path, SHOP))
     lab.add_target("other", "local", server={"sort_buffer_size": "1M"})
     assert list(lab.differences("other").index) == ["sort_buffer_size"]
-    assert_is_the_shop(lab._servers["other"].admin)
+    assert_is_the_shop(lab._fleet.named["other"].admin)

@@ -65,7 +65,7 @@ def replayed(tmp_path_factory):
         lab.add_target("after", "local")
         replay = lab.replay(lab.read_log(log), change=CHANGE)
         counts = "SELECT " + ", ".join(f"(SELECT COUNT(*) FROM shop.{t})" for t in ("person", "tag", "visit", "diary"))
-        left = [server.admin.rows(counts) for server in lab._servers.values()]
+        left = [server.admin.rows(counts) for server in lab._fleet.named.values()]
         each = lab.measure_pairs("each", replay.cases())
         yield lab, replay, each, left
 
@@ -74,7 +74,7 @@ def test_each_statement_gets_its_due(replayed):
     lab, replay, each, _ = replayed
     rows = replay.judge(each).queries.set_index("fingerprint")
     found = {}
-    for kind in lab.read_log(lab._dump[0].with_name("log.sql")).kinds:
+    for kind in lab.read_log(lab._fleet.dump[0].with_name("log.sql")).kinds:
         row = rows.loc[kind.fingerprint]
         facts = {"rows": row.rows_differ, "error": row.verdict == "invalid", "skipped": row.verdict == "skipped"}
         found[kind.statements[0]] = next((n for n, holds in (facts | {"plan": row.plan_changed}).items() if holds), "")

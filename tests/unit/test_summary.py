@@ -26,7 +26,7 @@ def test_a_stored_run_gains_its_summary(tmp_path):
     folder = shutil.copytree(ROOT / "tests/release/run", tmp_path / "run")
     report.rebuild(folder)
     summary = (folder / "summary.md").read_text()
-    assert summary.count("\n## ") == 3 and "95% interval" in summary and "<b>" not in summary
+    assert summary.count("\n## ") == 4 and "95% interval" in summary and "<b>" not in summary
     assert "95% interval" in " ".join(report.in_words(folder, "06_single_row_operations"))
 
 

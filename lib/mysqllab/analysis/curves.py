@@ -38,9 +38,9 @@ def first_not_slower(outcome: Outcome, near: Finding) -> Finding:
     return [near, *takewhile(lambda f: f.verdict in ("same", "undecided") and f.rounds >= MIN_ROUNDS, against_best)][-1]
 
 
-def knee(outcome: Outcome) -> float | None:
+def knee(outcome: Outcome, family: str | None = None) -> float | None:
     """The lowest x that comes within 10% of the best, or within 20% without being shown to be slower."""
-    ranked, place = fastest_first(outcome), {case.name: case.x or 0 for case in outcome.design.cases}
+    ranked, place = fastest_first(outcome, family), {case.name: case.x or 0 for case in outcome.design.cases}
     against_best = [compare(outcome, finding.case, ranked[0].case) for finding in ranked]
     near = [f for f in against_best if (f.ratio or 0) >= (NEAR_BEST if f.verdict == "slower" else 0.8)]
     return min((place[f.case] for f in near), default=None)

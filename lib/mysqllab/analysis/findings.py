@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 
 from mysqllab.analysis.limits import Limit, limit
-from mysqllab.analysis.paired import ERROR_RATE, Estimate, error_rate, estimate, verdict
+from mysqllab.analysis.paired import (
+    EARLY_LOOKS,
+    ERROR_RATE,
+    MIN_ROUNDS,
+    Estimate,
+    error_rate,
+    estimate,
+    rounds_to_decide,
+    verdict,
+)
 from mysqllab.errors import unknown
 from mysqllab.results.metrics import combines
 from mysqllab.results.model import BEFORE, TIMELINE, Finding, Outcome
@@ -121,6 +130,14 @@ def compare(outcome: Outcome, case: str, baseline: str) -> Finding:
     return replace(
         finding, verdict=verdict(ratio), ratio=ratio.centre, low=ratio.low, high=ratio.high, rounds=ratio.rounds
     )
+
+
+def rounds_wanted(outcome: Outcome, case: str, baseline: str) -> int:
+    """The value of the parameter `rounds` that should decide this comparison."""
+    if len(ratios := _ratios(outcome, case, baseline)) < MIN_ROUNDS:
+        return MIN_ROUNDS + 2
+    wanted = rounds_to_decide(ratios, _error_rate(outcome) * EARLY_LOOKS[0])
+    return -(-wanted // 2) if case in outcome.design.sliced else wanted  # slices take twice as many
 
 
 def findings(outcome: Outcome) -> list[Finding]:

@@ -10,6 +10,7 @@ from mysqllab.errors import BadInput
 from mysqllab.results.model import Outcome
 
 _PAGE, _IN_PROPORTION = 16 * 1024, 1.25
+_WIDEST = 2  # from one end of a range to the other
 
 
 def _disk(own: pd.DataFrame) -> pd.Series:
@@ -74,3 +75,14 @@ def ranges(own: pd.DataFrame, rows: int) -> dict[str, Range]:
         longest = max(found["seconds"].high, stall.estimate)
         found["stall_seconds"] = found["seconds"] if own.blocks.max() == 1 else stall.within(longest)
     return found
+
+
+def too_wide(rows: int, outcome: Outcome) -> set[str]:
+    """The cases of the plans whose range of time is wide for the scatter of their trials, which more would narrow."""
+    names: set[str] = set()
+    for own in by_plan(outcome).values():
+        steady = own.assign(seconds=own.groupby("rows").seconds.transform("median"))
+        now, least = (found.high / found.low for found in (ranges(each, rows)["seconds"] for each in (own, steady)))
+        if own.constant.max() != 1 and now > max(_WIDEST, 1.1 * least):
+            names |= set(own.case)
+    return names

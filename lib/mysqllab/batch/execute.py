@@ -19,7 +19,7 @@ import psutil
 from nbconvert.preprocessors import ClearOutputPreprocessor
 
 from mysqllab.batch.profiles import Job
-from mysqllab.lab import RESULTS_VARIABLE
+from mysqllab.lab.parameters import RESULTS_VARIABLE
 from mysqllab.results.store import write_text
 from mysqllab.shipped import KERNELS
 from mysqllab.views.numbers import duration

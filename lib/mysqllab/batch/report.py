@@ -65,15 +65,18 @@ def _answers(cells: list[Any]) -> list[dict[str, Any]]:
             charted = ours.get("experiment") or charted
             if ours.get("answer"):
                 headline, html = "headline" in cell.metadata.get("tags", ()), output.data["text/html"]
-                answers.append(
-                    {"heading": heading, "cell": index, "headline": headline, "html": html, "charted": charted}
-                )
+                place = {"heading": heading, "cell": index, "headline": headline, "charted": charted}
+                answers.append(place | {"html": html, "steps": ours.get("steps")})
     return answers
 
 
-def _headlines(cells: list[Any]) -> list[dict[str, Any]]:
-    answers = _answers(cells)
+def _headlines(answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [answer for answer in answers if answer["headline"]] or answers[:1]
+
+
+def _decisions(answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For a notebook that does not call `decide`, its headlines."""
+    return [answer for answer in answers if answer["steps"] is not None] or _headlines(answers)
 
 
 def _too_short(folder: Path, name: str = "") -> str:
@@ -81,7 +84,7 @@ def _too_short(folder: Path, name: str = "") -> str:
     own = [finding for finding in stored_findings(folder) if name in ("", finding["notebook"])]
     rounds = [finding["rounds"] for finding in own if finding["ratio"] and finding["verdict"] != "baseline"]
     if read_record(folder)["label"].partition(":")[0] == "smoke":
-        return "This run is too short to trust: the smoke profile only proves that the notebooks run. Leave it out."
+        return "This run is too short to trust: the smoke profile only proves that the notebooks run."
     if rounds and median(rounds) < MIN_ROUNDS:
         return f"This run is too short to trust: a verdict takes at least {MIN_ROUNDS} rounds. Ask for more."
     return ""
@@ -89,7 +92,7 @@ def _too_short(folder: Path, name: str = "") -> str:
 
 def in_words(folder: Path, name: str) -> list[str]:
     """A notebook's decision, for the terminal."""
-    lines = [repr(Text(answer["html"])) for answer in _headlines(_cells(folder, name))]
+    lines = [repr(Text(answer["html"])) for answer in _decisions(_answers(_cells(folder, name)))]
     printable = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in "\n".join(lines).split("\n"))
     return list(filter(None, [_too_short(folder, name), *printable])) if lines else []
 
@@ -98,15 +101,17 @@ def _page(folder: Path, name: str, entry: dict[str, Any], **more: Any) -> str:
     cells = _cells(folder, name)
     if cells and cells[0].source.startswith(f"# {entry['question']}"):  # the page has its own title
         cells[0].source = cells[0].source.partition("\n")[2]
-    given = any("injected-parameters" in cell.metadata.get("tags", ()) for cell in cells)
+    answers = _answers(cells)
+    decisions = [answer for answer in answers if answer["steps"] is not None]
+    more |= {"decisions": decisions, "answers": [answer for answer in answers if answer not in decisions]}
 
     def is_shown(cell: Any) -> bool:
-        """Code is folded, unless it is tagged `show` or holds SQL. SQL among the defaults counts if it is what ran."""
-        tags = cell.metadata.get("tags", ())
-        return "show" in tags or bool(_SQL.search(cell.source)) and not (given and "parameters" in tags)
+        """Code is folded, unless it is tagged `show` or holds SQL. Among parameters, SQL is a Python literal."""
+        tags = set(cell.metadata.get("tags", ()))
+        return "show" in tags or bool(_SQL.search(cell.source)) and not tags & {"parameters", "injected-parameters"}
 
     template = _PAGES.get_template("report.html")
-    return template.render(name=name, entry=entry, cells=cells, answers=_answers(cells), is_shown=is_shown, **more)
+    return template.render(name=name, entry=entry, cells=cells, is_shown=is_shown, **more)
 
 
 def write_report(folder: Path, name: str, entry: dict[str, Any]) -> None:
@@ -130,19 +135,19 @@ def write_comparison(folder: Path, error: str = "") -> None:
 @lru_cache(maxsize=64)
 def _summary(folder: Path, name: str, _changed: int) -> dict[str, Any]:
     """A notebook's part of the index, which is rewritten far more often than this changes."""
-    headlines, (_, outcomes) = _headlines(_cells(folder, name)), read_results(folder, name)
+    answers, (_, outcomes) = _answers(_cells(folder, name)), read_results(folder, name)
     measured: dict[str, list[Finding]] = {}
     for finding in stored_findings(folder):
         if finding.pop("notebook") == name and finding["value"]:
             measured.setdefault(finding["experiment"], []).append(Finding(**finding))
-    names = [*(answer["charted"] for answer in headlines), *measured]
+    names = [*(answer["charted"] for answer in _headlines(answers)), *measured]
     main = next((o for wanted in names for o in outcomes if o.design.name == wanted and wanted in measured), None)
     problems: dict[tuple[str, str], list[str]] = {}
     for outcome in outcomes:
         for case, problem in outcome.problems.items():
             problems.setdefault((problem.verdict, problem.reason), []).append(case)
     chart = main and charts.thumbnail(main, measured[main.design.name])._repr_mimebundle_()[0]
-    return {"answers": headlines, "chart": chart, "problems": problems, "claims": read_claims(folder, name)}
+    return {"answers": _decisions(answers), "chart": chart, "problems": problems, "claims": read_claims(folder, name)}
 
 
 def write_index(folder: Path) -> None:
@@ -154,9 +159,16 @@ def write_index(folder: Path) -> None:
         lines = tested_on(run["provenance"]) if "server" in run["provenance"] else {}
     score = Counter(claim["outcome"] for own in claims.values() for claim in own).most_common()
     parts = {"summaries": summaries, "tested_on": lines, "claims": claims, "score": score, "credits": credits()}
+    steps = [
+        step | {"notebook": name}
+        for name, own in summaries.items()
+        for answer in own["answers"]
+        for step in answer["steps"] or ()
+    ]
+    steps.sort(key=lambda step: -(step["gain"] or 0))
     too_short = _too_short(folder)
     for page in ("index.html", "summary.md"):
-        write_text(folder / page, _PAGES.get_template(page).render(run=run, too_short=too_short, **parts))
+        write_text(folder / page, _PAGES.get_template(page).render(run=run, too_short=too_short, steps=steps, **parts))
 
 
 def rebuild(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import html
 import re
 
-_OURS = {"b": "**", "i": "*", "br": "  \n"}  # the tags of a computed sentence, less those that hold code
+_OURS = {"b": "**", "i": "*", "br": "  \n", "div": "\n\n"}  # the tags of a computed sentence, less those that hold code
 
 
 def escaped(text: str) -> str:
@@ -24,4 +24,4 @@ def as_markdown(page: str) -> str:
             parts.append(_code(html.unescape(re.sub("<[^>]*>", "", inside.replace("<br>", "\n"))), tag == "pre"))
         else:
             parts.append(_OURS.get(mark, "") if mark else escaped(" ".join(html.unescape(text).split("\n"))))
-    return "".join(parts).strip()
+    return re.sub(r"\n{3,}", "\n\n", "".join(parts)).strip()

@@ -18,6 +18,7 @@ from mysqllab.results.model import BEFORE, Problem
 from mysqllab.servers import settings as setting
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
+from mysqllab.servers.fleet import Servers
 from mysqllab.servers.options import Hardware, Settings, normalise
 from mysqllab.servers.owned import OwnedServer
 from mysqllab.servers.remote import CHANGEABLE
@@ -26,9 +27,6 @@ from mysqllab.workloads.case import Case
 _SETTLE_SECONDS = 2.0
 _USABLE = 0.7  # of the free memory and disk
 _IDLE_MEMORY, _IDLE_DISK = 500 * 2**20, 300 * 2**20  # that a server takes before it holds any data
-
-# By the name that cases know it by. One that could not be started stands there as the reason.
-type Servers = dict[str, Server | str]
 
 
 @dataclass(frozen=True)

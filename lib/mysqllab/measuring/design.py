@@ -6,12 +6,13 @@ from typing import Any
 
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
+from mysqllab.measuring.trial import Rules
 from mysqllab.results.model import AFTER, BEFORE, SAMPLED, CaseRecord, Design
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, normalise
 from mysqllab.servers.settings import FIXED_AT_BIRTH
 from mysqllab.sql.tokens import key_at, tokens
-from mysqllab.workloads.actions import Actions, listed
+from mysqllab.workloads.actions import listed
 from mysqllab.workloads.case import Case
 
 
@@ -76,7 +77,7 @@ def fit_protocol(cases: list[Case], servers: dict[str, Server]) -> tuple[list[Ca
 
 
 def to_slice(
-    cases: list[Case], asked: bool | Collection[str], servers: dict[str, Server], time_box: float | None, setup: Actions
+    cases: list[Case], asked: bool | Collection[str], servers: dict[str, Server], rules: Rules
 ) -> tuple[str, ...]:
     """The names of the cases that were asked for, or none if they cannot all be alive at once."""
     names = [case.name for case in cases]
@@ -84,15 +85,17 @@ def to_slice(
         raise unknown("case to slice", name, names)
     chosen = [case for case in cases if (asked if isinstance(asked, bool) else case.name in asked)]
     for case in chosen:
-        if not case.workload.steady_seconds(time_box) or normalise(case.settings).keys() & FIXED_AT_BIRTH:
+        if not case.workload.steady_seconds(rules.seconds) or normalise(case.settings).keys() & FIXED_AT_BIRTH:
             raise BadInput(
                 f"The case {case.name!r} cannot be sliced. Give `rows` and `seconds`, or Clients with no rate."
             )
         if (case.baseline or names[0]) not in (own.name for own in chosen):
             raise BadInput(f"The case {case.name!r} is sliced and its baseline is not. Slice both, or neither.")
-    texts = [action for action in listed(setup) if isinstance(action, str)]
+    texts = [action for action in listed(rules.setup) if isinstance(action, str)]
     if chosen and any(key_at(tokens(sql), 0) == "SET" for sql in texts):
         raise BadInput("In slices, `setup` runs once, on a connection of its own. Move its SET to each case's set-up.")
+    if any(case.workload.demands() for case in cases) and rules.workers.cluster_size:
+        return ()  # a word to a cluster takes longer than a slice
     for target, server in servers.items():
         own = [case for case in chosen if case.target == target]
         demands = [demand for case in own for demand in case.workload.demands()]

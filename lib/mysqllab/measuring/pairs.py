@@ -38,7 +38,7 @@ class PairScheduler(Scheduler):
                 self._problems[case.name] = Problem("skipped", own.problem)
             elif own.takes_part(self._round):
                 pairs.setdefault(own.query, []).append((case, own))
-        order, samples = random.Random(int(self._order.integers(2**63))), []
+        order, taken = random.Random(int(self._order.integers(2**63))), []
         with ExitStack() as cleanup:
             sides, states = list[Side](), []
             for case, own in next(iter(pairs.values()), ()):
@@ -55,13 +55,6 @@ class PairScheduler(Scheduler):
                     self._problems |= {case.name: problem for case, _ in pair}
                     continue
                 for (case, _), state, metrics in zip(pair, states, turns, strict=True):
-                    steps = {BEFORE: state, ONLY_STEP: metrics}
-                    samples += [
-                        (self._design.name, case.name, self._round, step, metric, float(value))
-                        for step, values in steps.items()
-                        for metric, value in values.items()
-                    ]
+                    taken.append((case, {BEFORE: state, ONLY_STEP: metrics}))
                 self._progress.advance(len(pair))
-        self._samples += samples
-        if samples:
-            self._recorder.add(samples)
+        self._store(taken)

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections import Counter
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -12,12 +13,13 @@ import pandas as pd
 from mysqllab.analysis.findings import fastest_first, findings
 from mysqllab.analysis.limits import ENOUGH_LOOKS, limit
 from mysqllab.analysis.paired import EARLY_LOOKS, MIN_ROUNDS
-from mysqllab.measuring.bench import Bench, Servers
+from mysqllab.measuring.bench import Bench
 from mysqllab.measuring.sampling import as_shares
 from mysqllab.measuring.slices import Dropped, Lengths, in_turn, run_round, shortest_slice
 from mysqllab.measuring.trial import Rules, Trial
 from mysqllab.results.model import AFTER, BEFORE, SAMPLE_COLUMNS, SAMPLED, TIMELINE, Design, Outcome, Problem
 from mysqllab.results.store import Recorder
+from mysqllab.servers.fleet import Servers
 from mysqllab.views.progress import Progress
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.workers import Workers
@@ -30,10 +32,17 @@ _MANY = 3  # rivals, from which the best is a pick that needs confirming
 _MOST_PASSES, _LONGEST_PASS, _FEWEST_ROWS = 4, 5.0, 10_000
 
 
+def open_comparisons(outcome: Outcome) -> set[str]:
+    timed = (f for f in findings(outcome) if f.low and f.high)
+    vague = (f for f in timed if f.verdict == "undecided" or (f.high or 1) / (f.low or 1) > _VAGUE)
+    return {name for f in vague for name in (f.case, f.baseline)}
+
+
 @dataclass(frozen=True)
 class Effort:
     rounds: int
     budget: float  # seconds for the whole experiment, within which it may take further rounds
+    still_open: Callable[[Outcome], Collection[str]] = open_comparisons  # the cases that get those
 
 
 class Scheduler:
@@ -79,7 +88,8 @@ class Scheduler:
                         break
                     self._look(part)
                     left -= part
-                    if not (cases := self._still_open()):
+                    names = effort.still_open(self._outcome())
+                    if not (cases := [case for case in self._cases if case.name in names]):
                         break
                     self._progress.total += len(cases) * rounds * 2**look
                     self._play(cases, rounds * 2**look, generations * 2**look, started + effort.budget, owed)
@@ -98,14 +108,6 @@ class Scheduler:
     def _look(self, part: float) -> None:
         """A comparison's interval is that of the first look at or after its last round."""
         self._design = replace(self._design, looks=(*self._design.looks, (self._round, part)))
-
-    def _still_open(self) -> list[Case]:
-        vague = [
-            f
-            for f in findings(self._outcome())
-            if f.low and f.high and (f.verdict == "undecided" or f.high / f.low > _VAGUE)
-        ]
-        return [case for case in self._cases if any(case.name in (f.case, f.baseline) for f in vague)]
 
     def _picked(self) -> list[tuple[list[Case], int]]:
         """Each winner that was picked from many, with its baseline, and the rounds that it took to show."""
@@ -225,18 +227,23 @@ class Scheduler:
         self._progress.advance(0)
         return trial
 
+    def _store(self, trials: list[tuple[Case, dict[str, dict[str, float]]]]) -> None:
+        samples = [
+            (self._design.name, case.name, self._round, step, metric, float(value))
+            for case, steps in trials
+            for step, metrics in steps.items()
+            for metric, value in metrics.items()
+        ]
+        self._samples += samples
+        if samples:
+            self._recorder.add(samples)
+
     def _save(self, case: Case, trial: Trial, marks: dict[str, float]) -> None:
         if trial.problem is None or trial.problem.verdict == "invalid":
             steps = trial.samples | {f"{TIMELINE}{point['at']})": point for point in trial.timeline}
             steps[BEFORE] = steps.get(BEFORE, {}) | marks
             steps[AFTER] = steps.get(AFTER, {}) | {"valid": trial.problem is None}
             steps[SAMPLED] = self._shares.pop(case.name, {})
-            samples = [
-                (self._design.name, case.name, self._round, step, metric, float(value))
-                for step, metrics in steps.items()
-                for metric, value in metrics.items()
-            ]
-            self._samples += samples
-            self._recorder.add(samples)
+            self._store([(case, steps)])
         self._note(case, trial)
         self._progress.advance()

@@ -1,6 +1,6 @@
 """What `Lab.measure` returns: every view of one experiment."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -83,8 +83,8 @@ class Experiment:
         """The Universal Scalability Law's reading of a sweep, if it fits."""
         return sentences.scaling_law(self.outcome)
 
-    def knee(self) -> float | None:
-        return knee(self.outcome)
+    def knee(self, family: str | None = None) -> float | None:
+        return knee(self.outcome, family)
 
     def crossing(self, family: str) -> float | None:
         return crossing(self.outcome, family)
@@ -103,6 +103,14 @@ class Experiment:
         if case not in baselines:
             raise unknown("case", case, baselines)
         return sentences.comparison(self.outcome, case, baseline or baselines[case])
+
+    def best(self, names: Collection[str] | None = None) -> sentences.Comparison:
+        """Of these cases, or of all that risk no data, the one that gains most over its baseline."""
+        return sentences.best(self.outcome, names)
+
+    def worst(self) -> Text | None:
+        """The worst loser, if any case is shown to lose."""
+        return sentences.worst(self.outcome)
 
     def table(self) -> Table:
         return findings_table(self.outcome)

@@ -10,6 +10,7 @@ from mysqllab.analysis.scale import SMALLEST_REDO, Range, Scale
 from mysqllab.views.charts import NOTHING
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import MISSING, byte_size, duration
+from mysqllab.views.sentences import Comparison
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, say
 from mysqllab.views.theme import GREY, SERIES, Chart, canvas, legend, scale, seaborn, wrapped
@@ -41,7 +42,7 @@ class Forecast:
         show = byte_size if quantity == "bytes" else lambda seconds: duration(seconds, 2)
         return f"{show(found.estimate)} ({show(found.low)} to {show(found.high)})"
 
-    def compare(self, plan: str, baseline: str) -> Text | None:
+    def compare(self, plan: str, baseline: str) -> Comparison | None:
         """Two plans on the largest model, in the same rounds."""
         if not self.result or plan == baseline or not {plan, baseline} <= self._ranges.keys():
             return None

@@ -16,6 +16,7 @@ class Sustained(Text):
     """A sentence that also holds its chart."""
 
     timeline: pd.DataFrame
+    rate: float | None  # that it was shown to keep
 
     def plot(self) -> Chart | Text:
         course = self.timeline.set_index("at").reindex(columns=["rate", *GAUGES]).rename_axis("seconds").astype(float)
@@ -46,4 +47,5 @@ def sustained(timeline: pd.DataFrame) -> Sustained:
         wording += "That is **sustained** over this run: checkpoint age and purge debt had levelled off."
     debts = " and ".join(name for name in moving if name != "rate")
     said = answer(wording, length=timeline["at"].max(), last=last, rate=rate, debts=debts)
-    return Sustained(said.html, is_answer=True, timeline=timeline)
+    kept = rate if moving or timeline.checkpoint_age.isna().all() else last
+    return Sustained(said.html, is_answer=True, timeline=timeline, rate=kept)

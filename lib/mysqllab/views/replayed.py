@@ -164,7 +164,7 @@ class Judgement:
             lines.append(say("Look at these yourself: {names}.", names=shortened(", ".join(suspects.name), 200)))
         if len(warned := frame[frame.new_warning != ""]):
             lines.append(say("With a new warning: {names}.", names=shortened(", ".join(warned.name), 200)))
-        made = [say("The change was `{sql}`.", sql=brief(self._made, 300))] if self._made else []
+        made = [say("The change was:{sql:sql}", sql=self._made)] if self._made else []
         return answer("{lines}", lines=[*lines, *self._overall(mix), self._coverage(decided), *made])
 
     def _overall(self, mix: Experiment) -> Iterator[Text]:

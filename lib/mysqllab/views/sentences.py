@@ -1,11 +1,13 @@
 """Findings in words. Each wording says no more than its verdict allows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
-from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings
+from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_wanted
 from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding, Outcome
+from mysqllab.views.decision import Advice, opening
 from mysqllab.views.limits import caveats, limit_sentence
 from mysqllab.views.numbers import change, change_range, quantity
 from mysqllab.views.text import Text, joined, listed, say
@@ -16,6 +18,30 @@ class Comparison(Text):
     """One case against another: a sentence that also holds its finding."""
 
     finding: Finding
+    outcome: Outcome
+
+    def advise(self, do: str, *, cost: str | Text = "", sql: str = "") -> Advice:
+        """Whether to `do` what the case stands for. Its `cost` and `sql` are shown only if the answer is yes."""
+        f, outcome = self.finding, self.outcome
+        fresh = confirmation(outcome, f.case, f.baseline) if f.verdict == "faster" else None
+        risk = next(case.risk for case in outcome.design.cases if case.name == f.case)
+        wording, is_yes = opening(f, fresh, bool(risk))
+        parts = [
+            say(f"**{wording}**", do=do, Do=do[:1].upper() + do[1:]),
+            say("“{case}” {against}.", case=outcome.design.label(f.case), against=_against(f)),
+        ]
+        if fresh:
+            again = "It won again in fresh rounds." if fresh.verdict == "faster" else "In fresh rounds it {against}."
+            parts.append(say(again, against=_against(fresh)))
+        if f.ratio and wording.startswith("Not") and f.verdict != "baseline":
+            rounds = rounds_wanted(outcome, f.case, f.baseline)
+            parts.append(say("A run with about `-p rounds {rounds}` should decide it.", rounds=str(rounds)))
+        if is_yes:
+            parts += [say("{cost}", cost=cost)] if cost else []
+            parts += [say("It risks data: {risk}.", risk=risk)] if risk else []
+            parts += [say("*{note}*", note=note) for note in [caveats(outcome, [f.case, f.baseline])] if note]
+            parts += [say("{sql:sql}", sql=sql)] if sql else []
+        return Advice(joined(parts).html, gain=f.ratio if is_yes else None, is_risky=bool(risk))
 
 
 def _against(finding: Finding) -> Text:
@@ -45,7 +71,29 @@ def comparison(outcome: Outcome, case: str, baseline: str) -> Comparison:
         sentence = say("{sentence} *{caveat}*", sentence=sentence, caveat=caveat)
     if finding.value is not None and (risk := next(c.risk for c in outcome.design.cases if c.name == case)):
         sentence = say("{sentence} ⚠ It risks data: {risk}.", sentence=sentence, risk=risk)
-    return Comparison(sentence.html, finding=finding)
+    return Comparison(sentence.html, finding=finding, outcome=outcome)
+
+
+def best(outcome: Outcome, names: Collection[str] | None) -> Comparison:
+    """The case that gains most over its baseline. By default, of those that risk no data."""
+    cases = [case for case in outcome.design.cases if (not case.risk if names is None else case.name in names)]
+    rivals = [compare(outcome, case.name, case.baseline) for case in cases or outcome.design.cases]
+    won = max(rivals, key=lambda f: (f.verdict != "baseline", not f.rows_differ, f.verdict == "faster", f.ratio or 0))
+    return comparison(outcome, won.case, won.baseline)
+
+
+def worst(outcome: Outcome) -> Text | None:
+    """The case that loses most to its baseline; if none does, the slowest against the fastest that is safe."""
+    losers = [f for f in findings(outcome) if f.verdict == "slower"]
+    if not losers and (safe := best(outcome, None).finding).ratio:
+        group = {case.name for case in outcome.design.cases if case.baseline == safe.baseline} | {safe.baseline}
+        slowest = [f for f in fastest_first(outcome) if f.case in group][-1]
+        losers = [f for f in [compare(outcome, slowest.case, safe.case)] if f.verdict == "slower"]
+    if not losers:
+        return None
+    loser = min(losers, key=lambda f: f.ratio or 1)
+    name = outcome.design.label(loser.case)
+    return say("**The worst is “{case}”**, which {against}.", case=name, against=_against(loser))
 
 
 def _problems(outcome: Outcome) -> list[Text]:

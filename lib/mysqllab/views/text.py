@@ -7,12 +7,17 @@ from numbers import Integral, Real
 from string import Formatter
 from typing import Any
 
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers.sql import MySqlLexer
+
 from mysqllab.errors import BadInput, unknown
 from mysqllab.views.numbers import FORMATS, is_missing
 
 NO_MATH = "mathjax_ignore tex2jax_ignore"
 _MARKS = ((r"\*\*(.+?)\*\*", "b"), (r"\*(\{\w+\})\*", "i"), (r"`(.+?)`", "code"))
 _BOX = "border-left:4px solid #0072b2;background:rgba(0,114,178,.08);padding:.5em .9em;max-width:54em"
+_LONGEST_SQL = 6000  # characters that are shown
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,11 +26,13 @@ class Text:
     is_answer: bool = False
 
     def __repr__(self) -> str:
-        return html.unescape(re.sub("<[^>]+>", "", self.html.replace("<br>", "\n")))
+        lines = re.sub(r"(?:<br>|</?(?:pre|div)\b[^>]*>)+", "\n", self.html)
+        return html.unescape(re.sub("<[^>]+>", "", lines)).strip("\n")
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         style = _BOX if self.is_answer else "max-width:54em"
-        page = f'<p class="{NO_MATH}" style="{style}">{self.html}</p>'
+        inside = self.html.replace("<br><pre", "<pre").replace("</pre><br>", "</pre>")
+        page = f'<div class="{NO_MATH}" style="{style};margin:.6em 0">{inside}</div>'
         return {"text/html": page, "text/plain": repr(self)}, {"mysqllab": {"answer": self.is_answer}}
 
 
@@ -38,12 +45,22 @@ def format_value(value: Any, spec: str = "") -> str:
     return f"{value:,}" if isinstance(value, Integral) and not spec else FORMATS[spec](float(value))
 
 
+def _as_html(value: Any, spec: str) -> str:
+    if isinstance(value, Text):
+        return value.html
+    if spec != "sql":
+        return html.escape(format_value(value, spec))
+    formatter = HtmlFormatter(style="friendly", noclasses=True, nowrap=True)
+    marked = highlight(shortened(str(value).strip(), _LONGEST_SQL), MySqlLexer(), formatter)
+    return f'<pre style="white-space:pre-wrap">{marked.rstrip()}</pre>'
+
+
 def say(template: str, **values: Any) -> Text:
     """A sentence with values from this run in it.
 
     `{name}` shows a value as typed or a number rounded; `{name:%}`, `{name:time}`, `{name:bytes}` and `{name:times}`
-    add a unit. The template may use **bold** and `code`. A list gives a line for each item.
-    A line that needs a missing value is left out.
+    add a unit, and `{name:sql}` is a block of SQL. The template may use **bold** and `code`. A list gives a line for
+    each item. A line that needs a missing value is left out.
     """
     lines = []
     for line in template.split("\n"):
@@ -60,8 +77,7 @@ def say(template: str, **values: Any) -> Text:
             if is_missing(value := values[name]):
                 break
             items = value if isinstance(value, list) else [value]
-            shown = (i.html if isinstance(i, Text) else html.escape(format_value(i, spec or "")) for i in items)
-            parts.append("<br>".join(shown))
+            parts.append("<br>".join(_as_html(item, spec or "") for item in items))
         else:
             lines.append("".join(parts))
     return Text("<br>".join(filter(None, lines)) or "The figures for this sentence could not be taken on this server.")

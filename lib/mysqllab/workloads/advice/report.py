@@ -137,6 +137,11 @@ class Advice:
         ]
         return table(pd.DataFrame(rows))
 
+    @property
+    def gain(self) -> float | None:
+        """Of the indexes that it recommends, if there are any."""
+        return self.judged.whole.centre if self.kept and self.judged.whole and not self._doubt else None
+
     def _gain(self) -> str:
         whole = self.judged.whole
         if whole and whole.low:
@@ -178,6 +183,8 @@ class Advice:
             lines += [
                 say(wording, index=str(own.index), helps=_some(_helps(own), 3), price=_price(own)) for own in self.kept
             ]
+            statements = (own.index.alter(own.index.add, home=self.home) + ";" for own in self.kept)
+            lines.append(say("{sql:sql}", sql="\n".join(statements)))
         else:
             wording = "**Add no index.** None that was tried saves {worth}% of the time, once the writes are paid for."
             lines.append(say(wording, worth=100 * self.worth))

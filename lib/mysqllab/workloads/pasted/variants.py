@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from inspect import cleandoc
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from mysqllab.sql.script import Script
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import number
 from mysqllab.views.tables import Table, table
-from mysqllab.views.text import Text, answer, listed, say
+from mysqllab.views.text import Text, answer, joined, listed, say
 from mysqllab.workloads.actions import as_workload, perform
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.driver import Clients
@@ -114,6 +115,15 @@ class Variants:
             )
             cases.append(case)
         return cases
+
+    def sql(self, name: str) -> str:
+        """A variant as a script, after its own set-up."""
+        own = next(variant for variant in self._variants if variant.name == name)
+        return "\n".join(f"{cleandoc(statement.text)};" for statement in own.setup + own.sql)
+
+    def texts(self) -> Text:
+        blocks = [say("**{name}**{sql:sql}", name=own.name, sql=self.sql(own.name)) for own in self._variants]
+        return joined(blocks, "")
 
     def plans(self) -> Table:
         """What EXPLAIN says of each statement, for the first values drawn."""

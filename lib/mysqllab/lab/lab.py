@@ -2,28 +2,25 @@
 
 import atexit
 import inspect
-import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
-from itertools import dropwhile, takewhile
-from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from mysqllab.analysis import claims
+from mysqllab.analysis.forecast import too_wide
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection import bulk
-from mysqllab.connection.session import Session, quoted
+from mysqllab.connection.session import Session
 from mysqllab.data.rows import Rows
 from mysqllab.data.stock import explained
 from mysqllab.errors import BadInput, Skipped, unknown
-from mysqllab.measuring.bench import Servers
+from mysqllab.lab.parameters import arguments_in, check_numbers, results_place
 from mysqllab.measuring.design import design_for, fit_protocol, to_slice
 from mysqllab.measuring.models import on_each_model, scale_on, too_large
 from mysqllab.measuring.observe import observe
@@ -31,14 +28,15 @@ from mysqllab.measuring.pairs import PairScheduler
 from mysqllab.measuring.scheduler import Effort, Scheduler
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.metrics import METRICS
+from mysqllab.results.model import Design
 from mysqllab.results.provenance import client_provenance
 from mysqllab.results.store import Recorder, as_text, write_text
-from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.describe import ABILITIES, abilities, differences, server_provenance
 from mysqllab.servers.digests import read_digests
+from mysqllab.servers.fleet import Fleet, start
 from mysqllab.servers.options import Footprint, Settings, normalise
-from mysqllab.servers.restore import Database, drop_schemas, restore
+from mysqllab.servers.restore import Database
 from mysqllab.servers.targets import server_for
 from mysqllab.servers.workspace import Workspace
 from mysqllab.sql.files import OWN_DIGESTS, paths_in
@@ -61,41 +59,8 @@ from mysqllab.workloads.pasted.values import Values
 from mysqllab.workloads.pasted.variants import Variants
 from mysqllab.workloads.replay.replay import Replay
 
-# Set by the batch runner to the run folder and the notebook's stem, as FOLDER/STEM.
-RESULTS_VARIABLE = "MYSQLLAB_RESULTS"
 _SWEEP_ROUNDS = 3
-_LITERALS = (str, int, float, list, tuple, dict, type(None))
-_COMMON = ("target", "server", "hardware", "rounds", "seed")
-_SECOND_TARGET = ("other", "other_server", "other_hardware")  # recorded with that server, and not as sizes
-
-
-def _check_numbers(values: Mapping[str, Any], has_models: bool) -> None:
-    """For a scale model, 0 rows stand for as many as the reader's data has."""
-    for name, value in values.items():
-        least = 1 if name == "rounds" or (name == "rows" and not has_models) else 0
-        if name in ("rounds", "seed") and type(value) is not int:
-            raise BadInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        if isinstance(value, Real) and not float(value) >= least:
-            raise BadInput(f"{name} must be at least {least}, not {value!r}.")
-
-
-def _results_place(notebook: str) -> tuple[Path, str]:
-    if given := os.environ.get(RESULTS_VARIABLE):
-        return Path(given).parent, Path(given).name
-    return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S-%f}-{notebook}").absolute(), notebook
-
-
-def _parameters_in(scope: dict[str, Any]) -> dict[str, Any]:
-    """A kernel sees no cell's tags, but names keep their order: from `target` up to `footprint` or an import."""
-    public = dropwhile(lambda name: name != "target", (name for name in scope if not name.startswith("_")))
-    names = takewhile(lambda name: name != "footprint" and isinstance(scope[name], _LITERALS), public)
-    return {name: scope[name] for name in names}
-
-
-def _start(server: Server) -> None:
-    if server.announcement:
-        print(server.announcement, flush=True)
-    server.start()
+_FORECAST_SECONDS = 60  # within which a plan whose range is still wide takes further rounds
 
 
 class Lab:
@@ -113,13 +78,11 @@ class Lab:
         footprint: Footprint,
         workers: Workers,
     ) -> None:
-        self._servers: Servers = {"": server}
+        self._fleet = Fleet(server)
         self._footprint = footprint
         self._notebook, self._rounds, self._seed, self._provenance = notebook, rounds, seed, provenance
-        self.folder, self._stem = _results_place(notebook)
+        self.folder, self._stem = results_place(notebook)
         self._recorder = Recorder(self.folder, self._stem, provenance)
-        self._dump: list[Path] = []
-        self._database: Database | None = None
         self._db: Session | None = None
         self._db_address = server.logins.address
         self._step_names: list[str] = []
@@ -144,7 +107,7 @@ class Lab:
         """Start or reach the target. This closes the lab that was open, so a cell that calls it can run again."""
         parameters = {"rounds": rounds, "seed": seed, **(parameters or {})}
         declared = Footprint.check(footprint, "footprint")
-        _check_numbers(parameters, declared.models)
+        check_numbers(parameters, declared.models)
         if not re.fullmatch(r"\w[\w .-]*", notebook):
             raise BadInput("`notebook` must be the notebook's file name without its folder and ending.")
         real = too_large(server) if declared.models else {}
@@ -155,7 +118,7 @@ class Lab:
         with ExitStack() as on_failure:
             on_failure.callback(started.close)
             on_failure.callback((workers := workers_for(scheduler)).leave)
-            _start(started)
+            start(started)
             workers.reach(started)
             provenance = client_provenance() | {"parameters": parameters} | server_provenance(started, server, hardware)
             if scheduler:
@@ -169,15 +132,7 @@ class Lab:
     @classmethod
     def here(cls, notebook: str = "lab") -> "Lab":
         """Open the lab of the calling notebook, from its parameters and `footprint` as they now stand."""
-        scope = inspect.stack(0)[1].frame.f_globals
-        given = _parameters_in(scope)
-        if "target" not in given:
-            raise BadInput("Lab.here needs a notebook whose parameters cell has run. Elsewhere, use Lab.open.")
-        own: dict[str, Any] = {name: scope[name] for name in _COMMON if name in scope}
-        if "scheduler" in given:  # not from the scope, where the name may mean something else
-            own["scheduler"] = given["scheduler"]
-        sizes = {name: value for name, value in given.items() if name not in (*own, *_SECOND_TARGET)}
-        return cls.open(**own, notebook=notebook, parameters=sizes, footprint=scope.get("footprint"))
+        return cls.open(**arguments_in(inspect.stack(0)[1].frame.f_globals), notebook=notebook)
 
     def add_target(
         self,
@@ -193,49 +148,41 @@ class Lab:
         It gets the dump that was restored, as a copy of the lab's own server where it runs the same program.
         Unless it is `required`, a target that this machine cannot offer only makes those cases skip.
         """
-        if not name or self._server is self._servers.get(name):
-            raise BadInput("A further target needs a name, such as 'other'.")
-        if isinstance(old := self._servers.pop(name, None), Server):
-            old.close()
+        self._fleet.free_name(name)
         try:
             added = server_for(target, server, hardware, self._footprint)
         except BadInput as error:
             if required:
                 raise
-            self._servers[name] = f"there is no such server here; naming one would allow this ({error})"
+            self._fleet.named[name] = f"there is no such server here; naming one would allow this ({error})"
             return table({name: [str(error)]})
         with ExitStack() as on_failure:
             on_failure.callback(added.close)
-            if not (self._database and added.start_as_copy(self._server)):
-                _start(added)
-                if self._database:
-                    restore(added, self._dump, self._database.schema)
+            self._fleet.start_alike(added)
             self._provenance.setdefault("others", {})[name] = server_provenance(added, server, hardware)
             self._workers.reach(added)
             on_failure.pop_all()
-        self._servers[name] = added
+        self._fleet.named[name] = added
         self._recorder.save()
         both = [tested_on(self._provenance), tested_on(self._provenance | self._provenance["others"][name])]
         return table(pd.DataFrame(both, index=["the lab's own", name]).T.drop(["Client", "Workbook"]).rename_axis(" "))
 
     def differences(self, name: str) -> pd.DataFrame:
         """The settings that differ between the lab's own server and an added one: `own`, `other` and `matchable`."""
-        if not name or name not in self._servers:
-            raise unknown("added target", name, filter(None, self._servers))
+        if not name or name not in self._fleet.named:
+            raise unknown("added target", name, filter(None, self._fleet.named))
         other = self._provenance.get("others", {}).get(name, self._provenance)
         return differences(self._provenance, other)
 
     def close(self) -> None:
         """Stop our own servers, and leave remote ones as they were found."""
-        running, self._servers = self._running, {}
         atexit.unregister(self.close)
         self._workers.leave()
         self._sampler.close()
         if self._db:
             self._db.close()
-        with self._on_close, ExitStack() as each:
-            for server in running.values():
-                each.callback(server.close)
+        with self._on_close:
+            self._fleet.close()
 
     def __enter__(self) -> Self:
         return self
@@ -254,14 +201,8 @@ class Lab:
         return self._summary()._repr_html_()
 
     @property
-    def _running(self) -> dict[str, Server]:
-        return {name: server for name, server in self._servers.items() if isinstance(server, Server)}
-
-    @property
     def _server(self) -> Server:
-        if not self._servers:
-            raise BadInput("This lab is closed. Run the cell that calls Lab.open again.")
-        return self._running[""]
+        return self._fleet.own
 
     @property
     def db(self) -> Session:
@@ -299,28 +240,13 @@ class Lab:
 
     def fixture(self, name: str, create: str, rows: Rows | pd.DataFrame, then: Sequence[str] = ()) -> None:
         """Make a table anew with `create`, fill it, and run `then`. It lasts until the lab closes."""
-        for server in dict.fromkeys([self._server, *self._running.values()]):
-            with server.turn(), server.connect() as db, Progress(f"filling {name}", len(rows)) as progress:
-                server.scratch.drop(server.scratch.objects() & {("TABLE", name)})
-                db.execute(create)
-                bulk.load(
-                    server.logins, server.spare_connections(), name, rows, progress.advance, not server.owned, anew=True
-                )
-                for statement in [*([then] if isinstance(then, str) else then), f"ANALYZE LOCAL TABLE {quoted(name)}"]:
-                    db.execute(statement)
-                upkeep.flush(server, [name])
+        self._fleet.fixture(name, create, rows, [then] if isinstance(then, str) else then)
 
     def restore(self, dump: str | Path | Sequence[str | Path], schema: str = "") -> Database:
         """Restore the reader's dump on every server, in place of any earlier one. Raises unless all of it goes in."""
         if not (paths := paths_in(dump, "dump")):
             raise BadInput("`dump` must be a path, or a list of paths.")
-        earlier, self._database, restored = self._database, None, []
-        for server in dict.fromkeys([self._server, *self._running.values()]):
-            if earlier:
-                drop_schemas(server, earlier.schemas)
-            restored.append(restore(server, paths, schema))
-        self._dump, self._database = paths, restored[0]
-        return restored[0]
+        return self._fleet.restore(paths, schema)
 
     def read_log(self, log: str | Path | Sequence[str | Path], schema: str = "") -> Log:
         """The kinds of statement in the reader's log, or for "performance_schema", in the target's own record."""
@@ -371,7 +297,7 @@ class Lab:
         self.skip_unless_throw_away("A rehearsal rewrites the table, so it never runs on your server")
         self._refuse_open_transaction()
         change = one_change(self._server, statement)
-        schema = self._database.schema if self._database else self._server.scratch.name
+        schema = self._fleet.database.schema if self._fleet.database else self._server.scratch.name
         kinds = self.read_log(log, schema).replayable if log else []
         sizing = partial(scale_on, self._server, self._real, model_mb, most_mb)
         return Rehearsal(self._server, change, schema, rows, sizing, kinds, self._seed)
@@ -380,8 +306,11 @@ class Lab:
         self, name: str, scale: Scale, cases: Callable[[Model], Sequence[Case]], *, title: str = ""
     ) -> Forecast:
         """Time the `cases` of each model, under its settings, and give ranges for the real job."""
-        chosen = on_each_model(scale, cases)
-        return Forecast(scale, self.measure(name, chosen, title=title, unit="s")) if chosen else Forecast(scale)
+        if not (given := on_each_model(scale, cases)):
+            return Forecast(scale)
+        chosen, design = design_for(name, given, title, "s", "", None, None, None)
+        effort = Effort(self._rounds, 0 if scale.declined else _FORECAST_SECONDS, partial(too_wide, scale.rows))
+        return Forecast(scale, self._run(Scheduler, design, chosen, Rules(self._workers, (self._seed,)), effort))
 
     def variants(
         self,
@@ -396,7 +325,7 @@ class Lab:
         self._refuse_open_transaction()
         drawn = Values.read(values)
         read = read_variants(variants, drawn)
-        return Variants(self._running, read, drawn, setup, schema, self._database, time_limit, self._seed)
+        return Variants(self._fleet.running, read, drawn, setup, schema, self._fleet.database, time_limit, self._seed)
 
     def measure(
         self,
@@ -417,20 +346,21 @@ class Lab:
     ) -> Experiment:
         """Run the cases in interleaved rounds. Measuring a name again replaces its samples."""
         chosen, design = design_for(name, cases, title, unit, axis, rows, into, seconds)
-        self._refuse_open_transaction()
-        chosen, note = fit_protocol(chosen, self._running)
-        design = replace(design, note=note, sliced=to_slice(chosen, sliced, self._running, seconds, setup))
-        if any(case.workload.demands() for case in chosen) and self._workers.cluster_size:
-            design = replace(design, sliced=())  # a word to a cluster takes longer than a slice
+        chosen, note = fit_protocol(chosen, self._fleet.running)
         rules = Rules(self._workers, (self._seed,), setup, rows, into, check, seconds, not design.is_duration)
+        design = replace(design, note=note, sliced=to_slice(chosen, sliced, self._fleet.running, rules))
         draws_curve = bool(axis) or (not design.is_duration and all(c.workload.step_names() for c in chosen))
         most = max(self._rounds - 2, _SWEEP_ROUNDS) if draws_curve else self._rounds
         rounds = min(self._rounds, max(rounds, 0) or most)
-        outcome = Scheduler(self._servers, self._recorder, self._sampler, design, chosen, rules).run(
-            Effort(rounds, budget)
-        )
+        return self._run(Scheduler, design, chosen, rules, Effort(rounds, budget))
+
+    def _run(
+        self, kind: type[Scheduler], design: Design, cases: list[Case], rules: Rules, effort: Effort
+    ) -> Experiment:
+        self._refuse_open_transaction()
+        outcome = kind(self._fleet.named, self._recorder, self._sampler, design, cases, rules).run(effort)
         if design.is_duration:
-            self._step_names += [step for case in chosen for step in case.workload.step_names()]
+            self._step_names += [step for case in cases for step in case.workload.step_names()]
         return Experiment(outcome, list(METRICS), tuple(self._step_names))
 
     def replay(
@@ -444,24 +374,25 @@ class Lab:
         show_values: bool = False,
     ) -> Replay:
         """Make the change on the added server, and run each kind of statement once on both."""
-        schema = self._database.schema if self._database else schema
-        return Replay(self._running, log, schema, change, time_limit, budget, self._rounds, show_values)
+        schema = self._fleet.database.schema if self._fleet.database else schema
+        return Replay(self._fleet.running, log, schema, change, time_limit, budget, self._rounds, show_values)
 
     def advisor(self, log: Log, *, budget: float, worth: float, time_limit: float = 10) -> Advisor:
         """For trying indexes on the added server. One is `worth` having if it saves that share of the time."""
-        if not self._database:
+        if not self._fleet.database:
             raise BadInput("Indexes are tried on a copy of your database. Give `dump`.")
         replay = partial(self.replay, log, time_limit=time_limit)
-        servers = list(self._running.values())
-        return Advisor(servers, self._database, lambda own: replay(budget=own), budget, worth, time_limit, self._seed)
+        servers = list(self._fleet.running.values())
+        return Advisor(
+            servers, self._fleet.database, lambda own: replay(budget=own), budget, worth, time_limit, self._seed
+        )
 
     def measure_pairs(self, name: str, cases: Sequence[Case], *, title: str = "", budget: float = 0) -> Experiment:
         """As `measure`, for the cases of a replay, of which there may be hundreds."""
         chosen, design = design_for(name, cases, title, "runs/s", "", None, None, None)
         design = replace(design, sliced=tuple(case.name for case in chosen))
         rules = Rules(self._workers, (self._seed,))
-        scheduler = PairScheduler(self._servers, self._recorder, self._sampler, design, chosen, rules)
-        return Experiment(scheduler.run(Effort(self._rounds, budget)), list(METRICS))
+        return self._run(PairScheduler, design, chosen, rules, Effort(self._rounds, budget))
 
     def observe(
         self,
@@ -480,7 +411,7 @@ class Lab:
         chosen, _ = design_for("observe", cases, "", "s", "", rows, into, None)
         self._refuse_open_transaction()
         rules = Rules(self._workers, (self._seed,), setup, rows, into)
-        return observe(self._servers, fit_protocol(chosen, self._running)[0], rules, list(columns))
+        return observe(self._fleet.named, fit_protocol(chosen, self._fleet.running)[0], rules, list(columns))
 
     def _refuse_open_transaction(self) -> None:
         if self._server and self._db and self._db.in_transaction:
