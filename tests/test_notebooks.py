@@ -57,7 +57,7 @@ def test_the_comparison_runs_under_nbval(tmp_path):
 
 
 def test_the_manual_shows_all_that_a_new_question_needs(tmp_path):
-    manual = (ROOT / "docs/notebooks.md").read_text().partition("## Reference")[0]
+    manual = (ROOT / "docs/reference/notebooks.md").read_text().partition("## Reference")[0]
     parameters, *cells = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     path = notebook(tmp_path / "20_uuid_keys.ipynb", *cells, parameters=parameters)
     result = cli("run", path, "-p", "rows", "2000", "-p", "rounds", "3", "--out", tmp_path / "out")

@@ -93,7 +93,7 @@ def test_settings_change_only_with_the_opt_in_and_only_those_on_the_list(host, u
 
 
 def test_the_list_is_documented():
-    page = (Path(__file__).parents[2] / "docs/targets.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/targets.md").read_text()
     assert all(f"`{name}`" in page for name in CHANGEABLE)
 
 

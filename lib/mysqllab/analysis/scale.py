@@ -15,7 +15,7 @@ _FEWEST_MODEL_ROWS = 100
 _ROOMY = 2  # a pool of this many times the table's estimated size is sure to hold it
 _CHUNK = 128 * MB  # a larger pool comes in these
 
-# How far a forecast may be off, on a log scale, beyond what its own trials show. docs/forecasts.md has the evidence.
+# How far a forecast may be off, on a log scale, beyond what its own trials show. docs/benchmarks.md has the evidence.
 _MODEL_ERROR, _FOR_EACH_DOUBLING, _TESTED_FACTOR = 0.2, 0.05, 10
 _SIZE_ERROR, _RERUN_ERROR, _UNSEEN_NOISE = 0.12, 0.1, 0.3
 

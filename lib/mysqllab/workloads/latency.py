@@ -13,7 +13,8 @@ _SHARES = {"latency_p50": 0.5, "latency_p95": 0.95, "latency_p99": 0.99, "latenc
 
 
 def bucketed(seconds: ArrayLike) -> Latencies:
-    return Counter(np.rint(np.log2(np.clip(np.multiply(seconds, 1e6), 1, _LONGEST)) * _STEPS).astype(int).tolist())
+    buckets = np.rint(np.log2(np.clip(np.multiply(seconds, 1e6), 1, _LONGEST)) * _STEPS).astype(int)
+    return Counter(dict(zip(*(own.tolist() for own in np.unique(buckets, return_counts=True)), strict=True)))
 
 
 def percentiles(latencies: Latencies) -> dict[str, float]:

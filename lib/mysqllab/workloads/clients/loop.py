@@ -24,6 +24,7 @@ from mysqllab.workloads.latency import bucketed
 
 _RETRIED = (1205, 1213)  # a lock wait that timed out, and a deadlock
 _LOST = 2013
+_STATUS_AT = [{252: 9, 253: 10, 254: 15}.get(first, 7) for first in range(256)]  # by how an OK's insert id begins
 _ROLLBACK = text_packet("ROLLBACK")
 _clock = time.perf_counter
 
@@ -45,8 +46,10 @@ class Loop:
     def __init__(self, selector: selectors.DefaultSelector, dealer: Dealer, may_warn: bool) -> None:
         self._selector, self._dealer, self._may_warn = selector, dealer, may_warn
         self._block = dealer.block()[::-1]
+        self._data = bytearray(READ_BYTES)  # one will do for all, as none keeps anything in it across a wait
         self._log: list[float] = []
-        self._headers: dict[int, bytes] = defaultdict(bytes)
+        self._shapes = defaultdict[int, tuple[bytes, int]](lambda: (b"", 0))  # by slot: a header, and its length
+        self._came = 0.0  # when the replies that are now being read were seen waiting; 0 if each is read at once
         self._running: dict[int, Callable[[], object]] = {}  # what resumes each connection, by its file number
         self._idle: deque[int] = deque()
         self._intended = 0.0
@@ -59,8 +62,9 @@ class Loop:
     def _client(self, link: Link, open_loop: bool) -> Generator[None, None, None]:
         """One connection. It yields whenever it waits for the server, or in an open loop for its next start."""
         send, recv, number = link.socket.sendall, link.socket.recv, link.socket.fileno()
+        receive, data = link.socket.recv_into, self._data
         ids = {slot: b"" for slot, prepared in enumerate(link.ids) if not prepared}  # and those already used once
-        block, headers, note, now = self._block, self._headers, self._log.extend, _clock()
+        block, shapes, note, now = self._block, self._shapes, self._log.extend, _clock()
         try:
             while now < self._stop:
                 if open_loop:
@@ -80,23 +84,24 @@ class Loop:
                                 send(self._dealer.first_packet(slot, ids[slot], tail))
                             statements += 1
                             yield
-                            data = recv(READ_BYTES)
-                            # The two commonest replies are told at a glance: a plain OK, and a known header with
-                            # one row. Both must be free of warnings, and of the flag (8) for more results.
-                            if (size := len(data)) == 11:
-                                if data[0] == 7 and not data[4] | data[7] & 8 | data[9] | data[10]:
-                                    continue
-                            elif (
-                                size > (at := len(header := headers[slot])) + 13
-                                and size == at + 13 + data[at] + (data[at + 1] << 8)
-                                and data[-5:-2] == b"\xfe\0\0"
-                                and not data[-2] & 8 | data[at + 2]
-                                and data.startswith(header)
+                            size = receive(data)
+                            # The two commonest replies are told at a glance: one row after a header of the known
+                            # length, and a short OK. Both must be free of warnings, and of the flag (8) for more.
+                            header, at = shapes[slot]
+                            if (
+                                size - 13 == at + data[at] + (data[at + 1] << 8)
+                                and data[at - 5] == 0xFE == data[size - 5]
+                                and not (data[size - 4] or data[size - 3] or data[size - 2] & 8 or data[at + 2])
                                 and at
                             ):
                                 rows += 1
                                 continue
-                            count, headers[slot] = yield from read_reply(recv, data, headers[slot], self._may_warn)
+                            if 11 <= size == data[0] + 4 and not data[1] | data[2] | data[4] and data[5] < 251:
+                                at = _STATUS_AT[data[6]]
+                                if not data[at] & 8 | data[at + 2] | data[at + 3]:
+                                    continue
+                            count, header = yield from read_reply(recv, bytes(data[:size]), header, self._may_warn)
+                            shapes[slot] = header, len(header) if len(header) < READ_BYTES - 2 else 0
                             rows += count
                         break
                     except Refused as refusal:
@@ -112,7 +117,7 @@ class Loop:
                         if _clock() >= self._stop:
                             return
                 now = _clock()
-                note((started, now, rows, statements))
+                note((started, self._came or now, now, rows, statements))
         except (Refused, OSError) as error:
             self._fail(link, error)
         finally:
@@ -142,6 +147,8 @@ class Loop:
         if timing.warm_up:
             turns(self._begin)
             cpu = time.process_time()
+        if len(clients) == 1 and not timing.interval:  # it waits in recv, and stops by itself
+            deque(clients[0], maxlen=0)
         turns(stop)
         self._tally.totals["client_cpu"] = time.process_time() - cpu
         while len(self._running) > len(self._idle):
@@ -165,8 +172,11 @@ class Loop:
             with select.epoll.fromfd(os.dup(self._selector.fileno())) as epoll:
                 wait, most = epoll.poll, len(running) + 1
                 while running and (left := until - _clock()) > 0:
-                    for number, _ in wait(left, most):
+                    ready = wait(left, most)
+                    self._came = _clock()  # a reply's wait for its turn with us is not the server's latency
+                    for number, _ in ready:
                         running[number]()
+            self._came = 0.0
         while running and (left := until - _clock()) > 0:
             for key, _ in self._selector.select(left):
                 running[key.fd]()

@@ -14,7 +14,7 @@ from mysqllab.workloads.clients.work import Statement, Work, statements_of
 # A packet is its head, the connection's own id for the statement in this slot, and its tail. For text, the id is empty.
 Packet = tuple[bytes, int, bytes]
 Transaction = tuple[Packet, ...]
-_BLOCK, _BLOCK_BYTES = 1024, 2**21
+_BLOCK, _BLOCK_BYTES = 4096, 2**21  # packets; making a block holds up every connection for a millisecond or two
 _UNSIGNED = 0x80
 _FULL = 0xFFFFFF  # a packet of this size is continued in the next
 
@@ -34,6 +34,8 @@ def _as_binary(numbers: NDArray[np.generic]) -> pa.Array:
 
 
 def _heads(sizes: NDArray[np.int64], command: int) -> list[bytes]:
+    if sizes.min() == sizes.max():
+        return [int(min(sizes[0], _FULL)).to_bytes(4, "little") + bytes([command])] * len(sizes)
     heads = np.empty(len(sizes), [("size", "<u4"), ("command", "u1")])
     heads["size"], heads["command"] = np.minimum(sizes, _FULL), command
     return list(heads.view("S5").tolist())
@@ -75,9 +77,12 @@ class Dealer:
         self._shares = weights / weights.sum()
         self._dealt, self._worker, self._workers = [0] * len(workload), worker, workers
         widest = max(sum(_width(work, statement) for statement in own) for work, own in self._workload)
-        self._size = max(1, min(_BLOCK, _BLOCK_BYTES // max(widest, 1)))
+        longest = max(len(own) for _, own in self._workload)
+        self._size = max(1, min(_BLOCK // longest, _BLOCK_BYTES // max(widest, 1)))
 
     def block(self) -> list[Transaction]:
+        if len(self._workload) == 1:
+            return self._draw(0, self._size)
         order = self._rng.choice(len(self._workload), self._size, p=self._shares)
         counts = np.bincount(order, minlength=len(self._workload))
         drawn = [iter(self._draw(index, int(count)) if count else ()) for index, count in enumerate(counts)]

@@ -36,8 +36,9 @@ class Tally:
         return self
 
     def count(self, log: list[float], begin: float, timing: Timing) -> None:
-        """Empties `log`, which holds a start, an end, the rows and the statements for each transaction."""
-        starts, ends, rows, statements = np.array(log, dtype=float).reshape(-1, 4).T
+        """Empties `log`. For each transaction it has the start, the last reply's coming, the end, and two counts."""
+        starts, replies, ends, rows, statements = np.fromiter(log, float, len(log)).reshape(-1, 5).T
+        latencies = replies - starts
         log.clear()
         starts, ends = starts - begin, ends - begin
         inside = (ends >= 0) & (ends < timing.seconds)
@@ -51,4 +52,4 @@ class Tally:
         for name, amounts in (("work", 1), ("rows_returned", rows), ("queries", statements)):
             self.totals[name] += float((share * amounts).sum())
         np.add.at(self.ticks, (ends[inside] / timing.seconds * timing.ticks).astype(int).clip(max=timing.ticks - 1), 1)
-        self.latencies.update(bucketed((ends - starts)[ends >= 0]))
+        self.latencies.update(bucketed(latencies[ends >= 0]))

@@ -93,7 +93,7 @@ def round_trip(key: str) -> tuple[float, float]:
 def run(key: str, timing: Timing) -> Tally:
     loop, links, _ = _CONNECTED[key]
     with ExitStack() as afterwards:
-        if hasattr(os, "SCHED_BATCH") and timing.interval is None:
+        if hasattr(os, "SCHED_BATCH") and timing.interval is None and len(links) > 1:
             # A worker that takes the core at every reply evicts the server's thread, which cost a fifth of the
             # rate on shared cores. An open loop has to wake on time, so it keeps that right.
             with suppress(OSError):
