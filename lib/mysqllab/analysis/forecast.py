@@ -55,7 +55,7 @@ def scale_of(outcomes: Sequence[Outcome], rows: int) -> Scale:
     elif max(pools) > _IN_PROPORTION * min(pools):
         why = "the models' buffer pools are not in proportion to their rows"
     elif not 1 <= largest.factor <= FARTHEST:
-        why = f"a forecast reaches from the larger model's {largest.rows:,} rows to {FARTHEST:,} times as many"
+        why = f"{rows:,} rows are not between the larger model's {largest.rows:,} and {FARTHEST:,} times as many"
     redo = round(largest.settings["innodb_redo_log_capacity"] * largest.factor)
     return Scale(rows, round(pools[-1]), redo, tuple(models), False, why)
 

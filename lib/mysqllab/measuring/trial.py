@@ -102,7 +102,7 @@ def set_up(server: Server, db: Session, case: Case) -> None:
 
 def start_level(server: Server, bound: float) -> dict[str, float]:
     mark_changes(server)  # first, since the flush wakes purge, and takes numbers of its own
-    upkeep.flush(server, sorted(name for kind, name in server.scratch.objects() if kind == "TABLE")[:_MOST_FLUSHED])
+    upkeep.flush(server, upkeep.written_since_flush(server)[:_MOST_FLUSHED])
     gc.collect(1)
     return settle(server, bound)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.session import Session
@@ -23,6 +24,7 @@ class Server(ABC):
     planned_bytes = 0.0  # that the notebook said it may write
     always_awake = float("inf")  # the fewest threads of others that were ever seen running
     rows_changed = 0.0  # its count of updated and deleted rows when it was last looked at
+    flushed_at = datetime(2000, 1, 1)  # by its own clock
     purge_mark = 0.0  # the number of a transaction that purge has to pass before the next trial
 
     def __init__(self, logins: Logins, borrowed: bool = False) -> None:

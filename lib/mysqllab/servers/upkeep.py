@@ -6,6 +6,7 @@ from mysqllab.connection.session import quoted
 from mysqllab.connection.variables import count
 from mysqllab.errors import LabError, Rejected, Unavailable
 from mysqllab.servers.base import Server
+from mysqllab.servers.scratch import MARKER
 
 _BINLOG_BYTES = 2**28
 _CACHED, _FEW_PAGES = "Innodb_buffer_pool_pages_data", 16
@@ -22,6 +23,16 @@ def data_bytes(server: Server) -> float:
     with suppress(Rejected, Unavailable):
         return float(server.admin.value(query, values) or 0)
     return 0.0
+
+
+def written_since_flush(server: Server) -> list[str]:
+    """The scratch tables that a commit may have changed since the last call. A flush of the others only costs time."""
+    if not server.owned:
+        return []
+    since, server.flushed_at = server.flushed_at, server.admin.value("SELECT NOW()")
+    where = "table_schema = %s AND engine = 'InnoDB' AND table_name <> %s AND update_time >= %s"
+    query = f"SELECT table_name FROM information_schema.tables WHERE {where} ORDER BY 1"
+    return [name for (name,) in server.admin.rows(query, [server.scratch.name, MARKER, since])]
 
 
 def flush(server: Server, tables: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Findings in words. Each wording says no more than its verdict allows."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
 from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_wanted
@@ -25,10 +25,12 @@ class Comparison(Text):
         f, outcome = self.finding, self.outcome
         fresh = confirmation(outcome, f.case, f.baseline) if f.verdict == "faster" else None
         risk = next(case.risk for case in outcome.design.cases if case.name == f.case)
+        label = outcome.design.label
+        against = _against(replace(f, baseline=label(f.baseline)))
         wording, is_yes = opening(f, fresh, bool(risk))
         parts = [
             say(f"**{wording}**", do=do, Do=do[:1].upper() + do[1:]),
-            say("“{case}” {against}.", case=outcome.design.label(f.case), against=_against(f)),
+            say("It {against}." if f"“{f.case}”" in do else "“{case}” {against}.", case=label(f.case), against=against),
         ]
         if fresh:
             again = "It won again in fresh rounds." if fresh.verdict == "faster" else "In fresh rounds it {against}."
@@ -92,8 +94,8 @@ def worst(outcome: Outcome) -> Text | None:
     if not losers:
         return None
     loser = min(losers, key=lambda f: f.ratio or 1)
-    name = outcome.design.label(loser.case)
-    return say("**The worst is “{case}”**, which {against}.", case=name, against=_against(loser))
+    name, baseline = map(outcome.design.label, (loser.case, loser.baseline))
+    return say("**The worst is “{name}”**, which {does}.", name=name, does=_against(replace(loser, baseline=baseline)))
 
 
 def _problems(outcome: Outcome) -> list[Text]:

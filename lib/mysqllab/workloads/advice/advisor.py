@@ -23,7 +23,7 @@ from mysqllab.workloads.replay.query import Query
 from mysqllab.workloads.replay.replay import Replay
 from mysqllab.workloads.replay.side import Side
 
-_SHORTEST_BUDGET, _FOR_SERVERS = 10, 35  # seconds; the confirmation replaces the servers five times
+_SHORTEST_BUDGET, _FOR_SERVERS = 10, 40  # seconds; the confirmation replaces the servers five times
 # The shares of the budget: for the first run of each kind; by which the spare indexes are done; and for the checks and
 # again the first rounds that confirm.
 _FIRST_RUN, _SPARES, _CONFIRMING = 0.15, 0.76, 0.12
@@ -54,6 +54,7 @@ class Advisor:
             self._read(query)
         self._sources: dict[Index, set[Query]] = {}
         self._steps: list[Index] = []
+        self._reviewed: set[Index] = set()
         self._spares: list[Spare] = []
         self.trials: dict[Index, Trial] = {}  # each index's latest
         self.kept: list[Index] = []
@@ -151,6 +152,7 @@ class Advisor:
         for side in self._sides:
             side.db.execute(index.alter(index.add))
         self.kept.append(index)
+        self._reviewed.discard(index)
         self._alter(index, self.trials[index], 1)
 
     def _remove(self, side: Side, index: Index) -> None:
@@ -159,6 +161,9 @@ class Advisor:
     def review(self) -> None:
         """Take each kept index away in turn. One that the later ones have made needless stays away."""
         for index in list(self.kept):
+            if index in self._reviewed and not self.is_stale(index):
+                continue
+            self._reviewed.add(index)
             status(f"reviewing {index}")
             last, trial = self.trials[index], Trial(index, self._total, len(self._steps))
             trial.bytes, trial.build_seconds = last.bytes, last.build_seconds
@@ -217,7 +222,7 @@ class Advisor:
             self._sides[1].db.execute(index.alter(index.drop))
         for side in self._sides:
             side.close()
-        self._fresh = self._replay(_CONFIRMING * self._budget)
+        self._fresh = self._replay(min(_CONFIRMING, max(1 - self.spent, 0) / 2) * self._budget)
         return self._fresh
 
     def advice(self, fresh: Experiment) -> report.Advice:
