@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from mysqllab import decide, say
+from mysqllab.analysis.further import worth_more
 from mysqllab.analysis.paired import estimate, rounds_to_decide, verdict
 from mysqllab.batch import report
 from mysqllab.batch.summary import as_markdown
@@ -114,3 +115,11 @@ def test_the_index_ranks_by_gain_with_risks_apart_and_examples_left_out(tmp_path
     assert page.index("Take small") < page.index("The worst is “loser”") < page.index("The findings behind it")
     assert report.in_words(folder, "06_single_row_operations")[1].startswith("Take small.")
     assert "worked example" in report.in_words(folder, "12_your_own_sql")[1]
+
+
+def test_further_rounds_go_to_what_is_open_and_within_reach():
+    scatter = np.array([0.8, 0.9, 1, 1.1, 1.25])
+    outcome = experiment({"clear": 20 * scatter**2, "near": 1.2 * scatter, "far": scatter**3, "alike": 1}).outcome
+    assert worth_more(outcome, np.inf) == {"base", "near", "far"}
+    assert worth_more(outcome, 30) == {"base", "near"}
+    assert not worth_more(outcome, 1)

@@ -132,12 +132,11 @@ def compare(outcome: Outcome, case: str, baseline: str) -> Finding:
     )
 
 
-def rounds_wanted(outcome: Outcome, case: str, baseline: str) -> int:
-    """The value of the parameter `rounds` that should decide this comparison."""
+def rounds_needed(outcome: Outcome, case: str, baseline: str) -> int:
+    """About how many in all would decide this comparison."""
     if len(ratios := _ratios(outcome, case, baseline)) < MIN_ROUNDS:
         return MIN_ROUNDS + 2
-    wanted = rounds_to_decide(ratios, _error_rate(outcome) * EARLY_LOOKS[0])
-    return -(-wanted // 2) if case in outcome.design.sliced else wanted  # slices take twice as many
+    return rounds_to_decide(ratios, _error_rate(outcome) * EARLY_LOOKS[0])
 
 
 def findings(outcome: Outcome) -> list[Finding]:

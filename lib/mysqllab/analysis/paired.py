@@ -86,7 +86,7 @@ def verdict(ratio: Estimate) -> Verdict:
 def rounds_to_decide(ratios: ArrayLike, error_rate: float) -> int:
     """About how many would give a verdict, if the gap and the scatter are as they seem."""
     logs = np.log(np.asarray(ratios, dtype=float))
-    gap, counts = abs(logs.mean()), np.arange(2 * len(logs), _MOST_ROUNDS)
+    gap, counts = abs(logs.mean()), np.arange(len(logs) + 1, _MOST_ROUNDS)
     room = max(gap if gap >= np.log(SMALLEST_EFFECT) else 0, np.log(SAME_WITHIN) - gap)
     reach = (stdtrit(counts - 1, 1 - error_rate / 2) + _TO_SPARE) * logs.std(ddof=1) / np.sqrt(counts)
     return int(min(counts[reach < room], default=_MOST_ROUNDS))

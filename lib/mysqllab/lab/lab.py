@@ -309,7 +309,9 @@ class Lab:
         if not (given := on_each_model(scale, cases)):
             return Forecast(scale)
         chosen, design = design_for(name, given, title, "s", "", None, None, None)
-        effort = Effort(self._rounds, 0 if scale.declined else _FORECAST_SECONDS, partial(too_wide, scale.rows))
+        effort = Effort(
+            self._rounds, 0 if scale.declined else _FORECAST_SECONDS, lambda seen, _: too_wide(scale.rows, seen)
+        )
         return Forecast(scale, self._run(Scheduler, design, chosen, Rules(self._workers, (self._seed,)), effort))
 
     def variants(

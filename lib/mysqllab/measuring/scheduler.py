@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mysqllab.analysis.findings import fastest_first, findings
+from mysqllab.analysis.findings import fastest_first
+from mysqllab.analysis.further import worth_more
 from mysqllab.analysis.limits import ENOUGH_LOOKS, limit
 from mysqllab.analysis.paired import EARLY_LOOKS, MIN_ROUNDS
 from mysqllab.measuring.bench import Bench
@@ -26,23 +27,17 @@ from mysqllab.workloads.clients.workers import Workers
 
 _SLICED_ROUNDS = 10
 _FEWEST_OPEN = 5  # rounds for an open comparison, whatever the budget; with fewer, one stall leaves it saying nothing
-_VAGUE = 1.5**2  # an interval whose ends are further apart than this is still open, whatever its verdict
 _FEW_MISSES = 0.15  # of the time
 _MANY = 3  # rivals, from which the best is a pick that needs confirming
 _MOST_PASSES, _LONGEST_PASS, _FEWEST_ROWS = 4, 5.0, 10_000
-
-
-def open_comparisons(outcome: Outcome) -> set[str]:
-    timed = (f for f in findings(outcome) if f.low and f.high)
-    vague = (f for f in timed if f.verdict == "undecided" or (f.high or 1) / (f.low or 1) > _VAGUE)
-    return {name for f in vague for name in (f.case, f.baseline)}
 
 
 @dataclass(frozen=True)
 class Effort:
     rounds: int
     budget: float  # seconds for the whole experiment, within which it may take further rounds
-    still_open: Callable[[Outcome], Collection[str]] = open_comparisons  # the cases that get those
+    # The cases that get those, given the number of trials that there is time for.
+    still_open: Callable[[Outcome, float], Collection[str]] = worth_more
 
 
 class Scheduler:
@@ -61,7 +56,7 @@ class Scheduler:
         self._shares: dict[str, dict[str, float]] = {}  # from each case's sampled pass, until they are saved
         self._warmed: set[str] = set()
         self._lengths: Lengths = {}
-        self._round = self._generation = 0
+        self._round = self._generation = self._trials = 0
 
     def run(self, effort: Effort) -> Outcome:
         started, finished, bench = time.monotonic(), False, self._bench
@@ -88,7 +83,9 @@ class Scheduler:
                         break
                     self._look(part)
                     left -= part
-                    names = effort.still_open(self._outcome())
+                    spent = time.monotonic() - started
+                    trials_left = np.inf if owed > 0 else (effort.budget - spent) / spent * self._trials
+                    names = effort.still_open(self._outcome(), trials_left)
                     if not (cases := [case for case in self._cases if case.name in names]):
                         break
                     self._progress.total += len(cases) * rounds * 2**look
@@ -235,6 +232,7 @@ class Scheduler:
             for metric, value in metrics.items()
         ]
         self._samples += samples
+        self._trials += len(trials)
         if samples:
             self._recorder.add(samples)
 

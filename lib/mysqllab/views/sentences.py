@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
-from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_wanted
+from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_needed
 from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding, Outcome
 from mysqllab.views.decision import Advice, opening
@@ -36,7 +36,9 @@ class Comparison(Text):
             again = "It won again in fresh rounds." if fresh.verdict == "faster" else "In fresh rounds it {against}."
             parts.append(say(again, against=_against(fresh)))
         if f.ratio and wording.startswith("Not") and f.verdict != "baseline":
-            rounds = rounds_wanted(outcome, f.case, f.baseline)
+            rounds = max(rounds_needed(outcome, f.case, f.baseline), 2 * f.rounds)
+            if f.case in outcome.design.sliced and f.rounds >= MIN_ROUNDS:  # slices take twice what is asked for
+                rounds = -(-rounds // 2)
             parts.append(say("A run with about `-p rounds {rounds}` should decide it.", rounds=str(rounds)))
         if is_yes:
             parts += [say("{cost}", cost=cost)] if cost else []
@@ -87,10 +89,10 @@ def best(outcome: Outcome, names: Collection[str] | None) -> Comparison:
 def worst(outcome: Outcome) -> Text | None:
     """The case that loses most to its baseline; if none does, the slowest against the fastest that is safe."""
     losers = [f for f in findings(outcome) if f.verdict == "slower"]
-    if not losers and (safe := best(outcome, None).finding).ratio:
-        group = {case.name for case in outcome.design.cases if case.baseline == safe.baseline} | {safe.baseline}
-        slowest = [f for f in fastest_first(outcome) if f.case in group][-1]
-        losers = [f for f in [compare(outcome, slowest.case, safe.case)] if f.verdict == "slower"]
+    first = {case.name: case for case in outcome.design.cases if case.baseline == outcome.design.cases[0].baseline}
+    ranked = [f.case for f in fastest_first(outcome) if f.case in first]
+    if not losers and (safe := [name for name in ranked if not first[name].risk]):
+        losers = [f for f in [compare(outcome, ranked[-1], safe[0])] if f.verdict == "slower"]
     if not losers:
         return None
     loser = min(losers, key=lambda f: f.ratio or 1)
