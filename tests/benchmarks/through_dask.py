@@ -17,7 +17,7 @@ if __name__ == "__main__":
         def through(workers):
             def run():
                 lab._workers = workers  # so that both load one and the same server
-                return ours(lab, "oltp_point_select", 16, 1, workers=1)
+                return ours(lab, "oltp_point_select", 16, 2, workers=1)
 
             return run
 

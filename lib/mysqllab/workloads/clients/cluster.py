@@ -36,9 +36,11 @@ class _Seat(Executor):
 
     def _result(self, task: Task) -> Any:
         with suppress(Exception):  # whatever Dask raises, since the call's own errors come back as values
-            while not task.done() and self.address in self._client.nthreads([self.address]):
+            while not task.done():
                 with suppress(TimeoutError):  # a task waits for ever for a worker that is gone
                     task.result(_LOOK_SECONDS)
+                if not task.done() and self.address not in self._client.nthreads([self.address]):
+                    break
         try:
             result, error = task.result(_ANSWER_SECONDS).contents if task.done() else (None, relay.Lost())
         except Exception:

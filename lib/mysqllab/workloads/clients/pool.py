@@ -13,6 +13,9 @@ from loky import ProcessPoolExecutor
 from mysqllab.errors import BadInput
 from mysqllab.workloads.clients.workers import Workers
 
+# Or glibc would hand each block of packets back to the system, and fault it in again. Dask makes it keener still.
+_KEEP_MEMORY = dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], str(2**25))
+
 
 def _follow(parent: int) -> None:
     """An interrupt is the parent's to handle, and when the parent is gone, so is the worker."""
@@ -33,7 +36,7 @@ class LocalWorkers(Workers):
 
     def executors(self, count: int) -> list[Executor]:
         while len(self._pools) < count:
-            self._pools.append(ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),)))
+            self._pools.append(ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_KEEP_MEMORY))
         return list(self._pools[:count])
 
     def close(self) -> None:
