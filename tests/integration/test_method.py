@@ -201,3 +201,11 @@ def test_the_budget_goes_to_open_comparisons_and_a_winner_among_many_runs_again(
     assert (slow.verdict, quick.verdict) == ("slower", "faster")
     assert set(result.samples.query("metric == 'confirming'").case) == {"baseline", "quick"}
     assert "Run again in fresh rounds, it is" in repr(result.answer())
+
+
+def test_a_winner_in_whole_trials_sits_out_none_of_the_rounds_that_confirm_it(lab):
+    slow = Clients(Work("DO SLEEP(0.002)"), 1, 0.1)
+    cases = [*(Case(name, slow) for name in "abc"), Case("whole", lambda _: time.sleep(0.05) or 10**9)]
+    result = lab.measure("mixed", cases, unit="runs/s", sliced=list("abc"))
+    rounds = result.samples.query("metric == 'confirming'").case.value_counts()
+    assert rounds["whole"] == rounds["a"] == result.compare("whole").finding.rounds

@@ -193,7 +193,8 @@ class Scheduler:
         for name, trial in self._sliced([*steady.values()], rules).items():
             self._bench.note(trial)
             self._save(steady[name], trial, marks)
-        sits_out = steady and self._round % int(1 / self._share)  # slices take more and shorter rounds
+        # Slices take more and shorter rounds. A confirmation has only the rounds that both its cases need.
+        sits_out = steady and "confirming" not in marks and self._round % int(1 / self._share)
         for case in self._shuffled([case for case in cases if case.name not in self._design.sliced]):
             if sits_out:
                 self._progress.advance()
