@@ -245,6 +245,16 @@ def test_bits_uuids_and_a_counter_are_loaded_without_gaps(importing, scripted):
     assert scripted(job, Plan(batch=2)) == tuple((n + 5, ids[n].bytes, bytes([n * 3])) for n in range(6))
 
 
+def test_the_script_makes_no_table_where_the_server_would_refuse_its_rows(lab, importing, scripted):
+    job = importing("id\n1\n", "CREATE TABLE t (id INT PRIMARY KEY)")
+    try:
+        assert "needs local_infile = ON" in scripted(job, first=["SET GLOBAL local_infile = OFF"])
+        assert not lab.db.rows("SHOW TABLES FROM theirs")
+        assert scripted(job, Plan(method="INSERT", batch=10)) == ((1,),)
+    finally:
+        lab.db.execute("SET GLOBAL local_infile = ON")
+
+
 def test_an_orphan_is_refused_here_or_stops_the_script(importing, scripted):
     create = """CREATE TABLE t (id INT PRIMARY KEY, boss INT, shop INT,
                 FOREIGN KEY (boss) REFERENCES t (id), FOREIGN KEY (shop) REFERENCES shop (id))"""

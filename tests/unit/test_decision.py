@@ -83,6 +83,7 @@ def test_the_best_is_safe_and_gives_the_same_rows_and_the_worst_is_named():
     assert (result.best().finding.case, result.best(["risky", "good"]).finding.case) == ("good", "risky")
     assert repr(result.worst()).startswith("The worst is “worse”, which is 5.0× slower")
     assert repr(experiment({"good": 2}).worst()).startswith("The worst is “base”, which is 2.0× slower than “good”")
+    assert repr(experiment({"good": 2, "tie": 0.98}).worst()).startswith("The worst is “base”")
     assert experiment({"alike": 1}).worst() is None
 
 

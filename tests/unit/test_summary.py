@@ -48,3 +48,12 @@ def test_all_mistakes_in_a_profile_are_reported_together(tmp_path):
         profiles.plan([], [str(path)], [("nothing", "1")], [])
     for word in ("lable", "soon", "'cpu'", "memory", "'round'", "seed", "06_single", " rows", "log_rows", "nothing"):
         assert word in str(error.value)
+
+
+def test_a_missing_input_is_named_before_anything_runs_and_a_change_lies_beside_its_profile(tmp_path):
+    with pytest.raises(LabError, match="(?s)^2 things.*gone.sql.*gone.csv"):
+        profiles.plan(["14", "16"], [], [("change", "gone.sql"), ("file", "gone.csv")], [])
+    (tmp_path / "there.sql").touch()
+    (path := tmp_path / "p.yaml").write_text("parameters: {change: [there.sql, DO 1]}")
+    (job,) = profiles.plan(["14"], [str(path)], [], [])[0].jobs
+    assert job.parameters["change"] == [str(tmp_path / "there.sql"), "DO 1"]

@@ -82,7 +82,10 @@ def _read(given: str, mistakes: Mistakes) -> Profile:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
     for values in filter(None, [profile.parameters, *(profile.notebooks or {}).values()]):
         values.update({name: _beside(path, values[name]) for name in _FILES if name in values})
-        values.update({"change": _beside(path, values["change"])} if is_sql_file(values.get("change")) else {})
+        if isinstance(change := values.get("change"), list):
+            values["change"] = [_beside(path, own) if is_sql_file(own) else own for own in change]
+        elif is_sql_file(change):
+            values["change"] = _beside(path, change)
     return profile
 
 
@@ -160,10 +163,15 @@ def _accepted(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) ->
 
 def _job(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) -> Job:
     own = _accepted(notebook, values, mistakes)
-    for name in ("dump", "log"):
-        if isinstance(own.get(name), list) and own[name] != [OWN_DIGESTS]:
+    files = {name: own[name] for name in ("dump", "log") if isinstance(own.get(name), list)}
+    if notebook.name == "16_import_plan":  # a reader's own notebook may mean something else by these names
+        files["file"] = own.get("file")
+    if notebook.name == "14_your_workload":
+        files["change"] = list(filter(is_sql_file, own.get("change") or ()))
+    for name, given in files.items():
+        if given != [OWN_DIGESTS]:
             with mistakes.noted():
-                paths_in(own[name], name)
+                paths_in(given, name)
     return Job(notebook, own | {name: without_password(value) for name, value in own.items() if isinstance(value, str)})
 
 

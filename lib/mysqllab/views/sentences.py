@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from mysqllab.analysis.curves import first_near_best, first_not_slower, scaling
+from mysqllab.analysis.curves import NEAR_BEST, first_near_best, first_not_slower, scaling
 from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_needed
 from mysqllab.analysis.paired import MIN_ROUNDS
 from mysqllab.results.model import Finding, Outcome
@@ -87,12 +87,18 @@ def best(outcome: Outcome, names: Collection[str] | None) -> Comparison:
 
 
 def worst(outcome: Outcome) -> Text | None:
-    """The case that loses most to its baseline; if none does, the slowest against the fastest that is safe."""
+    """The case that loses most to its baseline; if none does, the slowest against the fastest that is safe.
+
+    A slowest case that only ties with the baseline leaves the blame to the baseline.
+    """
     losers = [f for f in findings(outcome) if f.verdict == "slower"]
     first = {case.name: case for case in outcome.design.cases if case.baseline == outcome.design.cases[0].baseline}
     ranked = [f.case for f in fastest_first(outcome) if f.case in first]
     if not losers and (safe := [name for name in ranked if not first[name].risk]):
-        losers = [f for f in [compare(outcome, ranked[-1], safe[0])] if f.verdict == "slower"]
+        slowest, baseline = ranked[-1], first[ranked[-1]].baseline
+        if baseline in ranked and (compare(outcome, slowest, baseline).ratio or 0) > NEAR_BEST:
+            slowest = baseline
+        losers = [f for f in [compare(outcome, slowest, safe[0])] if f.verdict == "slower"]
     if not losers:
         return None
     loser = min(losers, key=lambda f: f.ratio or 1)

@@ -70,7 +70,7 @@ def tried(trials: Mapping[Index, Trial], kept: Sequence[Index], untried: Sequenc
 
 
 def _why_spare(own: Spare) -> str:
-    return f"it duplicates {own.twin.name}" if own.twin else "no logged statement uses it"
+    return f"it duplicates {own.twin.name}" if own.twin else "with the advice in place, no logged statement uses it"
 
 
 def spare(spares: Sequence[Spare]) -> Table:
@@ -203,9 +203,8 @@ class Advice:
                 "**Drop**, as duplicates: {names}.", names=_some([f"{own.name} on {own.table}" for own in dropped])
             )
         if idle := [f"{own.index.name} on {own.index.table}" for own in self.spares if not own.twin]:
-            wording = (
-                "No logged statement uses {names}. A log is only a sample, so make them invisible for a while first."
-            )
+            wording = "Once the new indexes are in place, no" if self.kept else "No"
+            wording += " logged statement uses {names}. A log is only a sample, so make them invisible before a drop."
             yield say(wording, names=_some(idle))
         if more := [own.index for own in self.others if own.net >= self.worth]:
             yield say("A larger `max_indexes` or `budget` might add {names}.", names=_some(more, 3))

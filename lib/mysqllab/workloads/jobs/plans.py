@@ -82,6 +82,9 @@ def write_script(plan: Plan, shape: Shape, stock: Stock, path: Path, folder: Pat
     shutil.rmtree(folder, ignore_errors=True)
     with writing(path), path.open("w", encoding="utf-8", newline="") as script:
         script.write(f"-- {plan.name}: {count:,} rows. Run it with: mysql --local-infile=1 SCHEMA < {path.name}\n")
+        if plan.method != "INSERT":
+            script.write("-- Stop before the table is made, if the server would refuse the rows.\n")
+            script.write("SET sql_mode = IF(@@local_infile, @@sql_mode, 'This script needs local_infile = ON');\n")
         script.write(f"SET NAMES utf8mb4;\n{SESSION};\n{shape.definition.create(later)};\nSET @loaded = 0;\n")
         for statement in _loads(plan, shape, stock, folder):
             script.write(f"{statement};\nSET @loaded = @loaded + ROW_COUNT();\n")
