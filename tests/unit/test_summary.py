@@ -56,4 +56,4 @@ def test_a_missing_input_is_named_before_anything_runs_and_a_change_lies_beside_
     (tmp_path / "there.sql").touch()
     (path := tmp_path / "p.yaml").write_text("parameters: {change: [there.sql, DO 1]}")
     (job,) = profiles.plan(["14"], [str(path)], [], [])[0].jobs
-    assert job.parameters["change"] == [str(tmp_path / "there.sql"), "DO 1"]
+    assert job.value("change") == [str(tmp_path / "there.sql"), "DO 1"]
