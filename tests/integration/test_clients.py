@@ -38,6 +38,7 @@ def workers(pid=None):
     return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
 
 
+@pytest.mark.alone  # the server's count is read when this process wakes, which a busy core delays
 @pytest.mark.parametrize("options", [{}, {"prepared": False, "workers": 2}, {"rate": 2000}])
 def test_our_count_of_statements_agrees_with_the_servers(lab, options):
     write = Work(["BEGIN", "UPDATE t SET name = :name WHERE id = :id", "COMMIT"], KEY | {"name": column.text(9)}, 0.1)

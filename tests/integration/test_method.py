@@ -44,6 +44,14 @@ def test_cases_take_turns_on_connections_that_stay_open_and_their_slices_add_up(
     assert "burst rates" in result.table().caption and lab.db.value("SHOW TABLES LIKE 't'") is None
 
 
+def test_a_winner_in_whole_trials_sits_out_none_of_the_rounds_that_confirm_it(lab):
+    slow = Clients(Work("DO SLEEP(0.002)"), 1, 0.1)
+    cases = [*(Case(name, slow) for name in "abc"), Case("whole", lambda _: time.sleep(0.05) or 10**9)]
+    result = lab.measure("mixed", cases, unit="runs/s", sliced=list("abc"))
+    rounds = result.samples.query("metric == 'confirming'").case.value_counts()
+    assert rounds["whole"] == rounds["a"] == result.compare("whole").finding.rounds
+
+
 def test_concurrent_clients_are_sliced_and_the_cases_not_named_keep_whole_trials(lab):
     once, twice = Work("DO SLEEP(0.002)"), Work(["DO SLEEP(0.002)"] * 2)
     cases = [Case("once", Clients(once, 2, 0.6)), Case("twice", Clients(twice, 2, 0.6)), Case("whole", lambda _: 1)]
@@ -201,11 +209,3 @@ def test_the_budget_goes_to_open_comparisons_and_a_winner_among_many_runs_again(
     assert (slow.verdict, quick.verdict) == ("slower", "faster")
     assert set(result.samples.query("metric == 'confirming'").case) == {"baseline", "quick"}
     assert "Run again in fresh rounds, it is" in repr(result.answer())
-
-
-def test_a_winner_in_whole_trials_sits_out_none_of_the_rounds_that_confirm_it(lab):
-    slow = Clients(Work("DO SLEEP(0.002)"), 1, 0.1)
-    cases = [*(Case(name, slow) for name in "abc"), Case("whole", lambda _: time.sleep(0.05) or 10**9)]
-    result = lab.measure("mixed", cases, unit="runs/s", sliced=list("abc"))
-    rounds = result.samples.query("metric == 'confirming'").case.value_counts()
-    assert rounds["whole"] == rounds["a"] == result.compare("whole").finding.rounds
