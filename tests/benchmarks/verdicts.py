@@ -43,7 +43,7 @@ def reads(extra=0):
 
 def in_ten_seconds(lab, extra):
     work = [Work(QUERY, KEY, 1 - extra), *([Work([QUERY, QUERY], KEY, extra)] if extra else [])]
-    cases = [Case("baseline", Clients(work, 1, 0.6)), Case("case", Clients(Work(QUERY, KEY), 1, 0.6))]
+    cases = [Case("baseline", Clients(work, 1, 0.4)), Case("case", Clients(Work(QUERY, KEY), 1, 0.4))]
     started = time.monotonic()
     finding = lab.measure(f"e {started}", cases, unit="queries/s", sliced=True).compare("case").finding
     return finding, time.monotonic() - started

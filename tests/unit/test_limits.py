@@ -45,6 +45,14 @@ def test_in_format_1_a_name_has_half_of_the_time_and_a_clear_lead(counters, conn
 SAMPLED = TRIAL | {"looks": 100, "statement_cpu": 0}
 
 
+def test_threads_that_spin_while_an_update_waits_for_redo_space_are_not_its_computing():
+    waiting = SAMPLED | {"seen_working": 1, "statement_cpu": 0.06, "server_cpu": 1.4, "writes": 1}
+    waiting |= {"page_writes": 300, "redo_bytes": 300, "redo_capacity": 100, "last_checkpoint_age": 70}
+    found = limit(waiting | {"rows_written": 40_000})
+    assert (found.name, found.shares["page flushing"]) == ("page flushing", pytest.approx(0.94))
+    assert limit(waiting).name == "server cpu", "an index build does have threads that compute for it"
+
+
 def test_the_limit_is_the_largest_share_and_a_close_second_is_named():
     found = limit(SAMPLED | {"seen_committing": 0.42, "seen_working": 0.38, "statement_cpu": 0.4})
     assert (found.name, found.second, found.shares["server cpu"]) == ("commit flush", "server cpu", pytest.approx(0.38))

@@ -119,10 +119,12 @@ def _working(m: Metrics, shared: bool) -> Counter[str]:
         return shares + stalled + _fill(room - shares.total() - stalled.total(), {"server cpu": 1})
     shares += _fill(room - shares.total(), {"server cpu": m["statement_cpu"] / total})
     # What is left, the statement spent waiting for other threads of the server, or for a table's own file.
+    # Only DDL has threads that work for it. Short of room, the others' CPU goes to flushing and to spinning on it.
+    helpers = max(m["server_cpu"] - m["statement_cpu"], 0) if defines or not _short_of_room(m) else 0
     others = {
         "page flushing": 1 if _short_of_room(m) else m["page_write_seconds"] / total,
         "commit flush": max(m["log_sync_seconds"] / total - m["seen_committing"], 0) if defines else 0,
-        "server cpu": max(m["server_cpu"] - m["statement_cpu"], 0) / total,
+        "server cpu": helpers / total,
     }
     return shares + _fill(room - shares.total(), others)
 
