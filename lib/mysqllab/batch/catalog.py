@@ -1,6 +1,7 @@
 """The notebooks, and the parameters that each takes, read without running any."""
 
 import ast
+import json
 import math
 import re
 import shutil
@@ -8,8 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import nbformat
 
 from mysqllab.errors import BadInput, unknown
 from mysqllab.servers.options import Footprint
@@ -87,16 +86,22 @@ class Notebook:
         return Footprint.check(scope.get("footprint"), "footprint")
 
 
-def _tagged(cells: list[Any], tag: str) -> str:
-    return next((cell.source for cell in cells if tag in cell.metadata.get("tags", ())), "")
+def _sources(path: Path) -> tuple[str, str, list[str]]:
+    """Of the parameters, the footprint and the prose. Importing nbformat would delay a profile's check by a second."""
+    cells = json.loads(path.read_bytes())["cells"]
+    parameters, footprint = (
+        next(("".join(cell["source"]) for cell in cells if tag in cell["metadata"].get("tags", ())), "")
+        for tag in ("parameters", "footprint")
+    )
+    return parameters, footprint, ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown"]
 
 
 def read(path: Path) -> Notebook:
     try:
-        cells = nbformat.read(path, as_version=4).cells
-    except Exception as error:  # nbformat raises whatever the damage leads to
+        source, footprint, prose = _sources(path)
+    except Exception as error:  # whatever the damage leads to
         raise BadInput(f"{path} cannot be read as a notebook ({str(error)[:80]}). Name an .ipynb file.") from None
-    source, parameters = _tagged(cells, "parameters"), {}
+    parameters = {}
     try:
         for node in ast.parse(source).body:
             if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
@@ -105,9 +110,9 @@ def read(path: Path) -> Notebook:
                 parameters[name] = Parameter(name, ast.literal_eval(node.value), comment)
     except (SyntaxError, ValueError):
         raise BadInput(f"{path.stem}: the parameters cell may hold literal values only. Derive others later.") from None
-    titles = (re.match(r"# (.+)", cell.source) for cell in cells if cell.cell_type == "markdown")
+    titles = (re.match(r"# (.+)", text) for text in prose)
     question = next((title[1] for title in titles if title), path.stem)
-    return Notebook(path.absolute(), question, parameters, _tagged(cells, "footprint"))
+    return Notebook(path.absolute(), question, parameters, footprint)
 
 
 def numbered() -> list[Path]:
