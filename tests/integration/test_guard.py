@@ -121,6 +121,7 @@ def test_a_statement_that_the_time_limit_cuts_short_is_never_timed(shop):
         for name in ("CRC32", "later"):
             assert result.compare(name, "UPPER").finding.verdict == "invalid"
         assert repr(result.table()).count("time limit") == 3
-        endless = "SELECT COUNT(*) FROM " + ", ".join(f"orders t{n}" for n in range(40))  # ends in 1317, not in 3024
+        # Planning this takes many times the limit, and a cut there ends in error 1317, not in 3024.
+        endless = "SELECT COUNT(*) FROM " + ", ".join(f"orders t{n}" for n in range(60))
         with pytest.raises(LabError, match="“join” failed.*time limit"):
-            lab.variants({"join": endless}, schema="shop", time_limit=0.05)
+            lab.variants({"join": endless}, schema="shop", time_limit=0.01)
