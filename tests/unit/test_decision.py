@@ -64,6 +64,11 @@ def test_advice_follows_the_verdict(speed, more, opening):
     assert ("commits get lost" in repr(advice)) == ("risky" in more)
 
 
+def test_it_asks_for_no_rounds_where_the_most_that_a_notebook_takes_would_not_decide():
+    advice = repr(experiment({"it": np.array([0.2, 5, 0.25, 4, 1])}).compare("it").advise("use it"))
+    assert advice.startswith("Not decided") and "quieter machine" in advice and "-p rounds" not in advice
+
+
 @pytest.mark.parametrize("true", [1, 1.15, 0.7])
 def test_the_rounds_that_it_asks_for_usually_decide(true):
     rng = np.random.default_rng(1)

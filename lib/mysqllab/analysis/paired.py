@@ -16,7 +16,7 @@ SAME_WITHIN = 1.10
 ERROR_RATE = 0.05
 # The part of that for each look at which an experiment may stop early. Its end gets the rest.
 EARLY_LOOKS = (0.2, 0.2, 0.15)
-_MOST_ROUNDS = 1000
+MOST_ROUNDS = 1000  # that a notebook takes
 _TO_SPARE = 1.28  # standard errors, for a verdict at least four times in five
 
 
@@ -84,9 +84,9 @@ def verdict(ratio: Estimate) -> Verdict:
 
 
 def rounds_to_decide(ratios: ArrayLike, error_rate: float) -> int:
-    """About how many would give a verdict, if the gap and the scatter are as they seem."""
+    """About how many would give a verdict, if the gap and the scatter are as they seem. MOST_ROUNDS if none."""
     logs = np.log(np.asarray(ratios, dtype=float))
-    gap, counts = abs(logs.mean()), np.arange(len(logs) + 1, _MOST_ROUNDS)
+    gap, counts = abs(logs.mean()), np.arange(len(logs) + 1, MOST_ROUNDS)
     room = max(gap if gap >= np.log(SMALLEST_EFFECT) else 0, np.log(SAME_WITHIN) - gap)
     reach = (stdtrit(counts - 1, 1 - error_rate / 2) + _TO_SPARE) * logs.std(ddof=1) / np.sqrt(counts)
-    return int(min(counts[reach < room], default=_MOST_ROUNDS))
+    return int(min(counts[reach < room], default=MOST_ROUNDS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mysqllab.analysis.curves import NEAR_BEST, first_near_best, first_not_slower, scaling
 from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_needed
-from mysqllab.analysis.paired import MIN_ROUNDS
+from mysqllab.analysis.paired import MIN_ROUNDS, MOST_ROUNDS
 from mysqllab.results.model import Finding, Outcome
 from mysqllab.views.decision import Advice, opening
 from mysqllab.views.limits import caveats, limit_sentence
@@ -36,16 +36,22 @@ class Comparison(Text):
             again = "It won again in fresh rounds." if fresh.verdict == "faster" else "In fresh rounds it {against}."
             parts.append(say(again, against=_against(fresh)))
         if f.ratio and wording.startswith("Not") and f.verdict != "baseline":
-            rounds = max(rounds_needed(outcome, f.case, f.baseline), 2 * f.rounds)
-            if f.case in outcome.design.sliced and f.rounds >= MIN_ROUNDS:  # slices take twice what is asked for
-                rounds = -(-rounds // 2)
-            parts.append(say("A run with about `-p rounds {rounds}` should decide it.", rounds=str(rounds)))
+            parts.append(_what_would_decide(outcome, f))
         if is_yes:
             parts += [say("{cost}", cost=cost)] if cost else []
             parts += [say("It risks data: {risk}.", risk=risk)] if risk else []
             parts += [say("*{note}*", note=note) for note in [caveats(outcome, [f.case, f.baseline])] if note]
             parts += [say("{sql:sql}", sql=sql)] if sql else []
         return Advice(joined(parts).html, gain=f.ratio if is_yes else None, is_risky=bool(risk))
+
+
+def _what_would_decide(outcome: Outcome, f: Finding) -> Text:
+    rounds = max(rounds_needed(outcome, f.case, f.baseline), 2 * f.rounds)
+    if rounds >= MOST_ROUNDS:
+        return say("More rounds would not decide it in this much noise. A quieter machine or longer trials may.")
+    if f.case in outcome.design.sliced and f.rounds >= MIN_ROUNDS:  # slices take twice what is asked for
+        rounds = -(-rounds // 2)
+    return say("A run with about `-p rounds {rounds}` should decide it.", rounds=str(rounds))
 
 
 def _against(finding: Finding) -> Text:
