@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import nbformat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +9,7 @@ from mistune import create_markdown
 from support import ROOT
 
 from mysqllab import LabError, answer
-from mysqllab.batch import profiles, report
+from mysqllab.batch import catalog, profiles, report
 from mysqllab.batch.summary import as_markdown
 from mysqllab.views.text import Text
 
@@ -57,3 +58,24 @@ def test_a_missing_input_is_named_before_anything_runs_and_a_change_lies_beside_
     (path := tmp_path / "p.yaml").write_text("parameters: {change: [there.sql, DO 1]}")
     (job,) = profiles.plan(["14"], [str(path)], [], [])[0].jobs
     assert job.value("change") == [str(tmp_path / "there.sql"), "DO 1"]
+
+
+def test_a_readers_notebook_keeps_its_own_meaning_for_names_such_as_log(tmp_path):
+    given = {"log": ["verbose"], "dump": ["all"], "file": "orders", "change": "up.sql"}
+    cell = nbformat.v4.new_code_cell('log = []\ndump = []\nfile = ""\nchange = ""', metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), own := tmp_path / "own.ipynb")
+    (path := tmp_path / "p.yaml").write_text(json.dumps({"notebooks": {"own": given}}))
+    assert profiles.plan([str(own)], [str(path)], [], [])[0].jobs[0].values == given
+
+
+@pytest.mark.parametrize(
+    ("number", "name"),
+    [*((n, "dump") for n in (12, 13, 14, 15, 17)), *((n, "log") for n in (14, 15, 17)), (14, "change"), (16, "file")],
+)
+def test_a_renamed_copy_finds_its_files_beside_the_profile(tmp_path, number, name):
+    copy = str(shutil.copy(catalog.find(str(number)).path, tmp_path / "mine.ipynb"))
+    (path := tmp_path / "p.yaml").write_text(f"notebooks: {{mine: {{{name}: input.sql}}}}")
+    with pytest.raises(LabError, match=f"The {name} {tmp_path / 'input.sql'} is not a file"):
+        profiles.plan([copy], [str(path)], [], [])
+    (tmp_path / "input.sql").touch()
+    assert str(tmp_path / "input.sql") in profiles.plan([copy], [str(path)], [], [])[0].jobs[0].value(name)

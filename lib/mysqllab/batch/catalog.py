@@ -13,6 +13,7 @@ from typing import Any
 from mysqllab.errors import BadInput, unknown
 from mysqllab.servers.options import Footprint
 from mysqllab.shipped import NOTEBOOKS
+from mysqllab.sql.files import OWN_DIGESTS, is_sql_file
 
 COMPARISON = NOTEBOOKS / "compare_runs.ipynb"
 _MOST_NUMBERS = 200
@@ -26,6 +27,19 @@ class Parameter:
     name: str
     default: Any
     comment: str
+    files: str = ""  # "path" if it names files, and "sql" if it takes SQL or the path of some
+
+    def is_path(self, value: Any) -> bool:
+        if self.files == "sql":
+            return is_sql_file(value)
+        return self.files == "path" and value not in ("", OWN_DIGESTS)
+
+    def from_folder(self, folder: Path, value: Any) -> Any:
+        """The value, with its relative paths starting from this folder."""
+        if isinstance(value, list):
+            return [self.from_folder(folder, each) for each in value]
+        is_relative = isinstance(value, str) and self.is_path(value) and not value.startswith("~")
+        return str(folder / value) if is_relative else value
 
     def accept(self, value: Any) -> Any:
         """The value in the type of the default, or an error that gives what is allowed."""
@@ -86,19 +100,22 @@ class Notebook:
         return Footprint.check(scope.get("footprint"), "footprint")
 
 
-def _sources(path: Path) -> tuple[str, str, list[str]]:
-    """Of the parameters, the footprint and the prose. Importing nbformat would delay a profile's check by a second."""
+def _sources(path: Path) -> tuple[str, dict[str, str], str, list[str]]:
+    """The parameters, those that name files, the footprint and the prose. nbformat would take a second to import."""
     cells = json.loads(path.read_bytes())["cells"]
+    empty: dict[str, Any] = {"source": "", "metadata": {}}
     parameters, footprint = (
-        next(("".join(cell["source"]) for cell in cells if tag in cell["metadata"].get("tags", ())), "")
+        next((cell for cell in cells if tag in cell["metadata"].get("tags", ())), empty)
         for tag in ("parameters", "footprint")
     )
-    return parameters, footprint, ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown"]
+    prose = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown"]
+    files = dict(parameters["metadata"].get("files", {}))
+    return "".join(parameters["source"]), files, "".join(footprint["source"]), prose
 
 
 def read(path: Path) -> Notebook:
     try:
-        source, footprint, prose = _sources(path)
+        source, files, footprint, prose = _sources(path)
     except Exception as error:  # whatever the damage leads to
         raise BadInput(f"{path} cannot be read as a notebook ({str(error)[:80]}). Name an .ipynb file.") from None
     parameters = {}
@@ -107,7 +124,7 @@ def read(path: Path) -> Notebook:
             if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
                 comment = source.splitlines()[node.lineno - 1].partition("  # ")[2].strip()
-                parameters[name] = Parameter(name, ast.literal_eval(node.value), comment)
+                parameters[name] = Parameter(name, ast.literal_eval(node.value), comment, files.get(name, ""))
     except (SyntaxError, ValueError):
         raise BadInput(f"{path.stem}: the parameters cell may hold literal values only. Derive others later.") from None
     titles = (re.match(r"# (.+)", text) for text in prose)

@@ -15,10 +15,9 @@ from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, Mistakes, unknown
 from mysqllab.servers.options import Footprint, Hardware, Strict, normalise
 from mysqllab.shipped import DATA
-from mysqllab.sql.files import OWN_DIGESTS, is_sql_file, paths_in
+from mysqllab.sql.files import paths_in
 
 _MOST_BYTES, _MOST_RUNS = 2**20, 26
-_FILES = ("dump", "log", "file")  # the parameters that name the reader's files
 
 
 class Matrix(Strict):
@@ -64,12 +63,13 @@ class Batch:
 
 
 def load(given: str) -> Profile:
-    profile = _read(given, mistakes := Mistakes())
+    profile, _ = _read(given, mistakes := Mistakes())
     mistakes.tell()
     return profile
 
 
-def _read(given: str, mistakes: Mistakes) -> Profile:
+def _read(given: str, mistakes: Mistakes) -> tuple[Profile, Path]:
+    """With the folder that it lies in."""
     shipped = {path.stem: path for path in (DATA / "profiles").glob("*.yaml")}
     path = shipped.get(given, Path(os.path.expanduser(given)))  # noqa: PTH111 (Path's raises for an unknown user)
     if not path.is_file():
@@ -80,20 +80,7 @@ def _read(given: str, mistakes: Mistakes) -> Profile:
         profile = Profile.sound_part(parse(path.read_bytes(), f"The profile {given}"), f"profile {given}", mistakes)
     except OSError as error:
         raise BadInput(f"The profile {given} cannot be read ({error.strerror}). Check its permissions.") from None
-    for values in filter(None, [profile.parameters, *(profile.notebooks or {}).values()]):
-        values.update({name: _beside(path, values[name]) for name in _FILES if name in values})
-        if isinstance(change := values.get("change"), list):
-            values["change"] = [_beside(path, own) if is_sql_file(own) else own for own in change]
-        elif is_sql_file(change):
-            values["change"] = _beside(path, change)
-    return profile
-
-
-def _beside(profile: Path, given: Any) -> Any:
-    if isinstance(given, list):
-        return [_beside(profile, each) for each in given]
-    is_path = isinstance(given, str) and given not in ("", OWN_DIGESTS) and not given.startswith("~")
-    return str(profile.parent / given) if is_path else given
+    return profile, path.parent
 
 
 def _seconds(timeout: Any) -> float:
@@ -163,20 +150,20 @@ def _accepted(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) ->
 
 def _job(notebook: Notebook, values: dict[str, Any], mistakes: Mistakes) -> Job:
     own = _accepted(notebook, values, mistakes)
-    files = {name: own[name] for name in ("dump", "log") if isinstance(own.get(name), list)}
-    if notebook.name == "16_import_plan":  # a reader's own notebook may mean something else by these names
-        files["file"] = own.get("file")
-    if notebook.name == "14_your_workload":
-        files["change"] = list(filter(is_sql_file, own.get("change") or ()))
-    for name, given in files.items():
-        if given != [OWN_DIGESTS]:
-            with mistakes.noted():
-                paths_in(given, name)
+    for name, value in own.items():
+        with mistakes.noted():
+            paths_in(
+                list(filter(notebook.parameters[name].is_path, value if isinstance(value, list) else [value])), name
+            )
     return Job(notebook, own | {name: without_password(value) for name, value in own.items() if isinstance(value, str)})
 
 
 def _assign(
-    values: dict[str, dict[str, Any]], notebooks: list[Notebook], given: dict[str, Any], mistakes: Mistakes
+    values: dict[str, dict[str, Any]],
+    notebooks: list[Notebook],
+    given: dict[str, Any],
+    mistakes: Mistakes,
+    folder: Path | None = None,
 ) -> None:
     for written, value in given.items():
         name = written.replace("-", "_")
@@ -186,7 +173,8 @@ def _assign(
         for part in [{key: own} for key, own in value.items()] if is_group else [value]:
             with mistakes.noted():
                 for notebook in takers:
-                    _merge(values[notebook.name], name, part)
+                    own = notebook.parameters[name].from_folder(folder, part) if folder else part
+                    _merge(values[notebook.name], name, own)
 
 
 def _refuse_replacing(name: str, varied: dict[str, Any], typed: Any) -> None:
@@ -214,16 +202,16 @@ def plan(
     label, matrix, limit, mistakes = "", Matrix(), 3600.0, Mistakes()
     for path in profiles:
         with mistakes.noted():
-            profile = _read(path, mistakes)
+            profile, folder = _read(path, mistakes)
             with mistakes.noted():
                 limit = limit if profile.timeout is None else _seconds(profile.timeout)
             label, matrix = profile.label or label, matrix.model_copy(update={"target": []} if profile.target else {})
             matrix = matrix if profile.matrix is None else Matrix.sound_part(profile.matrix, "matrix", mistakes)
             for_all = profile.model_dump(include={"target", "server", "hardware"}, exclude_none=True)
-            _assign(common, [*known.values()], for_all | (profile.parameters or {}), mistakes)
+            _assign(common, [*known.values()], for_all | (profile.parameters or {}), mistakes, folder)
             for name, own in (profile.notebooks or {}).items():
                 with mistakes.noted():
-                    _assign(common, [known.get(name) or known[catalog.find(name).name]], own or {}, mistakes)
+                    _assign(common, [known.get(name) or known[catalog.find(name).name]], own or {}, mistakes, folder)
     for name in sorted(known.keys() - {notebook.name for notebook in chosen}):  # not run now, but checked all the same
         own_values = {key: value for key, value in common[name].items() if not any(key in n.parameters for n in chosen)}
         _accepted(known[name], own_values, mistakes)
