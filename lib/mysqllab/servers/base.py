@@ -39,6 +39,7 @@ class Server(ABC):
     runs_any_sql = False  # The reader's SQL may write in any schema, and a dump may be restored.
     can_reconfigure = False  # Any setting may be changed, and the server restarted or killed.
     can_clone = False  # `save_image`, `clone`, `start_from` and `sibling` work.
+    can_pause = False  # `paused` works.
     is_shared = True  # Others use it too, and it may have replicas.
 
     # What is known of it.
@@ -98,6 +99,10 @@ class Server(ABC):
     def sibling(self, hardware: Hardware, settings: Settings) -> "Server":
         """Return a server of the same program with other hardware or options. It starts empty, by `start`."""
         raise Unavailable(_NO_CLONES)
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Keep the server's process from running for the length of a `with` block."""
+        raise Unavailable("only a server that the workbook started on this machine can be paused")
 
     def turn(self) -> AbstractContextManager[None]:
         """Keep other runs of the workbook off the server for the length of a `with` block."""

@@ -61,6 +61,7 @@ class LocalServer(ThrowAwayServer):
     """A child process that listens on loopback, with all of its files in a work folder."""
 
     label = "local"
+    can_pause = sys.platform == "linux"  # That pausing is fair has been shown only there.
 
     def __init__(self, path: str, options: Settings, hardware: Hardware, templates: Path | None = None) -> None:
         super().__init__(_find_mysqld(path), options, hardware)
@@ -186,6 +187,23 @@ class LocalServer(ThrowAwayServer):
         if self._process:
             self._process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
             self._process.wait()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The block starts once every thread has stopped. A thread that is waiting for the disk first finishes that.
+
+        If this process is killed meanwhile, its guard kills the server, for which it need not be running.
+        """
+        process = self._process
+        if not process:
+            raise ServerError("The server has not been started. Open the lab again.")
+        try:
+            process.send_signal(signal.SIGSTOP)
+            with suppress(ChildProcessError):  # It has died, which its next statement will report.
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
 
     def close(self) -> None:
         self._stop(kill=True)
