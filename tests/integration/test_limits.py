@@ -43,7 +43,7 @@ def test_time_that_no_cause_explains_is_unclear_and_a_comparison_says_what_spoil
         ]
         quiet = lab.measure("quiet", cases, unit="operations/s")
         assert [quiet.compare(case.name).finding.limit for case in cases] == ["unclear", "client", "unclear"]
-        assert "client was the limit in “python”" in repr(quiet.compare("python"))
+        assert "was the bottleneck of “python”" in repr(quiet.compare("python"))
         assert "other work ran" not in repr(quiet.limits()).lower() + quiet.limits().caption
 
         done, neighbour = threading.Event(), lab.db

@@ -204,4 +204,4 @@ def test_the_budget_goes_to_open_comparisons_and_a_winner_among_many_runs_again(
     assert (erratic.rounds, erratic.verdict) == (24, "undecided") and slow.rounds < 24
     assert (slow.verdict, quick.verdict) == ("slower", "faster")
     assert set(result.samples.query("metric == 'confirming'").case) == {"baseline", "quick"}
-    assert "Run again in fresh rounds, it is" in repr(result.answer())
+    assert "In a repeat measurement, it is" in repr(result.answer())

@@ -128,7 +128,7 @@ def test_all_that_variants_return_set_and_leave_is_compared(lab, one, other, dif
     digests = [case.rows for case in mine.cases(1, 1)]
     assert (None if None in digests else digests[0] != digests[1]) is differ
     assert said in repr(mine.remarks())
-    assert ("left the same rows" in repr(mine.remarks())) == (differ is False)
+    assert ("left the same data" in repr(mine.remarks())) == (differ is False)
 
 
 def test_running_out_of_rows_is_seen_in_any_engine_and_inside_a_procedure(lab):
@@ -168,7 +168,7 @@ def test_a_rebuilt_table_is_the_same_table_and_the_others_are_left_alone(lab):
         CREATE VIEW z AS SELECT id FROM t; CREATE VIEW y AS SELECT id FROM z"""
     write = "INSERT INTO t (p, at) VALUES (1, NOW()); DELETE FROM t WHERE id = 1"
     mine = lab.variants({"one": write, "other": {"setup": "DROP VIEW y, z", "sql": write}}, setup=setup)
-    assert "Left out of setup, since only a new replica needs it: “SET @@SESSION.SQL_LOG_BIN" in repr(mine.remarks())
+    assert "Left out of setup, because only a new replica needs it: “SET @@SESSION.SQL_LOG_BIN" in repr(mine.remarks())
     ids = "SELECT table_id FROM information_schema.innodb_tables WHERE name = CONCAT(DATABASE(), '/parent')"
     keys = "SELECT COUNT(*) FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()"
     seen = set()
@@ -261,7 +261,7 @@ def test_no_value_of_a_dump_is_shown_or_stored_when_variants_warn_differ_or_fail
 def test_a_table_that_only_dynamic_sql_names_is_compared_and_put_back(people):
     script = "PREPARE s FROM 'DELETE FROM note WHERE id = {}'; EXECUTE s; SELECT 1"
     mine = people.variants({"one": script.format(1), "other": script.format(2)})
-    assert "did, in people.note." in repr(mine.remarks())
+    assert "” in people.note." in repr(mine.remarks())
     assert people.db.value("SELECT COUNT(*) FROM people.note") == 2
 
 
@@ -312,14 +312,14 @@ def test_a_case_runs_on_the_target_that_it_names():
         seen = lab.observe([*cases, Case("matched", look, target="other", settings={"sync_binlog": 1})])
         assert seen.seen.dropna().to_dict() == {"own": 11, "other": 17, "matched": 11}
         assert "no mysqld" in seen.skipped["absent"]
-        for value, digests, said in (("1", 3, "servers return different rows for “b”"), ("UUID()", 2, "not compared")):
+        for value, digests, said in (("1", 3, "or end with different data, for “b”"), ("UUID()", 2, "not compared")):
             variants = {"a": "SELECT * FROM r", "b": "SELECT @@sync_binlog + 1"}
             mine = lab.variants(variants, setup=f"CREATE TABLE r AS SELECT {value} AS v")
             assert len({case.rows for name in ("", "other") for case in mine.cases(1, 1, name)} - {None}) == digests
             assert said in repr(mine.remarks())
         variants = {"one finds rows": "SELECT 1 FROM f WHERE @@sync_binlog = 7", "none does": "SELECT 1 FROM f WHERE 0"}
         said = repr(lab.variants(variants).remarks())
-        assert "servers return different rows for “one finds rows”" in said
+        assert "or end with different data, for “one finds rows”" in said
         assert "whether the servers agree on “none does”" in said
         with pytest.raises(LabError, match="“a” on the target “other” failed"):
             lab.variants({"a": "SELECT (SELECT id FROM f WHERE @@sync_binlog = 7)"})

@@ -170,16 +170,16 @@ def test_sentences_say_no_more_than_the_verdict():
     def words(times, **options):
         return repr(Experiment(measurement(times, **options), []).answer())
 
-    assert "b is 10× faster than “a” (95% interval" in words({"a": [10, 10.1, 9.9], "b": [1, 1, 1]})
-    assert "undecided against “a”: between 22% slower and 29% faster" in words({"a": [1, 1, 1], "b": [0.9, 1, 1.1]})
-    assert "a verdict takes 3" in words({"a": [10, 10], "b": [1, 1]})
+    assert "“b” is 10× faster than “a” (95% interval" in words({"a": [10, 10.1, 9.9], "b": [1, 1, 1]})
+    assert "anywhere from 22% slower to 29% faster than “a”" in words({"a": [1, 1, 1], "b": [0.9, 1, 1.1]})
+    assert "it takes 3 to be sure" in words({"a": [10, 10], "b": [1, 1]})
     close = words({"a": [10, 10, 10], "b": [1, 1.2, 0.9], "c": [1.1, 1, 1.1]})
-    assert "does not show it to be faster than “c”" in close
+    assert "not measurably faster than “c”" in close
     sweep = words({"a": [9, 9, 9], "b": [1.05, 1.05, 1.05], "c": [1, 1, 1]}, axis="size")
-    assert "at 100 size, as far as the sweep went. The smallest to average within 10% of that was 10 " in sweep
-    assert "But down to" not in sweep
+    assert "at 100 size, the largest value tried. The smallest value within 10% of that was 10 " in sweep
+    assert "But nothing" not in sweep
     noisy = words({"a": [9, 9, 9], "b": [1, 1.5, 1.1], "c": [1, 1, 1]}, axis="size")
-    assert "Nothing smaller averaged within 10% of that. But down to 10, this run shows none to be slower" in noisy
+    assert "No smaller value came within 10% of that. But nothing from 10 up to the best was measurably" in noisy
 
 
 def test_the_scalability_law_is_recovered_and_shown_only_where_it_fits():
@@ -240,9 +240,7 @@ def test_the_interval_shown_and_the_verdict_never_disagree(times, looks):
         assert found.low <= plain.low * (1 + 1e-9) and found.high >= plain.high * (1 - 1e-9)
 
 
-@pytest.mark.parametrize(
-    ("fresh", "said"), [(0.5, "Run again in fresh rounds, it is 2.0× faster"), (1, "not confirmed")]
-)
+@pytest.mark.parametrize(("fresh", "said"), [(0.5, "In a repeat measurement, it is 2.0× faster"), (1, "not confirmed")])
 def test_a_winners_fresh_rounds_are_reported_apart(fresh, said):
     both = controlled({"a": [1] * 6, "b": [0.25, 0.25, 0.25, fresh, fresh, fresh]})
     marks = [("e", case, number, "(before)", "confirming", 1.0) for case in "ab" for number in (4, 5, 6)]

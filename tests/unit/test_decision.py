@@ -44,7 +44,7 @@ def experiment(speeds, risky=(), other_rows=(), skipped=(), fresh=None):
     [
         (2, {}, "Use it."),
         (2, {"fresh": {"it": 2}}, "Use it."),
-        (2, {"risky": ["it"]}, "⚠ If you can bear the risk, use it."),
+        (2, {"risky": ["it"]}, "⚠ If you accept the risk, use it."),
         (2, {"fresh": {"it": 1}}, "Not confirmed: whether to use it."),
         (2, {"other_rows": ["it"]}, "Do not use it yet"),
         (2, {"skipped": ["it"]}, "Not tested: whether to use it."),
@@ -61,6 +61,19 @@ def test_advice_follows_the_verdict(speed, more, opening):
     assert ("It costs." in repr(advice)) == ("DO 1" in repr(advice)) == bool(decide(advice).steps) == is_yes
     assert ("-p rounds" in repr(advice)) == opening.startswith(("Not decided", "Not confirmed"))
     assert ("commits get lost" in repr(advice)) == ("risky" in more)
+
+
+@pytest.mark.parametrize(
+    ("speed", "more", "words"),
+    [
+        (2, {}, "2.0× faster (95% interval 1.96–2.0×)"),
+        (1, {}, "no difference (95% interval −2% to +2%)"),
+        (np.array([0.7, 1, 1.2, 1.5, 2]), {}, "not decided (95% interval 26% slower to 1.96× faster)"),
+        (2, {"skipped": ["it"]}, "not compared, because a privilege would allow it"),
+    ],
+)
+def test_a_finding_in_brief(speed, more, words):
+    assert repr(experiment({"it": speed}, **more).compare("it").briefly("Reads")) == f"Reads: {words}."
 
 
 def test_it_asks_for_no_rounds_where_the_most_that_a_notebook_takes_would_not_decide():

@@ -117,7 +117,7 @@ def test_reading_takes_a_linear_number_of_calls(piece):
         ({"mine": "SELECT :ids"}, {"id": "integers(1, 9)"}, "“mine”.*Did you mean 'id'"),
         ({"mine": "-- nothing"}, {}, "“mine”.*no statement"),
         ({"mine": {"sql": "DO 1", "set-up": "DO 2"}}, {}, "Did you mean 'setup'"),
-        ({"mine": "DO :id"}, {"id": "__import__('os')"}, r"a kind like integers\(1, 1000\)"),
+        ({"mine": "DO :id"}, {"id": "__import__('os')"}, r"a generator like integers\(1, 1000\)"),
         ({"mine": {"sql": "DO 1", "setup": "CREATE TEMPORARY TABLE t (a INT)"}}, {}, "an ordinary one"),
         ({}, {}, "at least one"),
         ({"mine": "DO 1;\nDO 'a"}, {}, "line 2, a quote opens"),

@@ -89,7 +89,7 @@ def test_runs_of_other_sizes_are_not_compared(copy):
     comparison = compare_runs([RELEASED, copy])
     assert repr(comparison.flipped()) == "None flipped."
     assert "no ratio that can be compared" in repr(comparison.answer())
-    assert "width is – against 5" in repr(comparison.gaps()) and "other sizes" in repr(comparison.side_by_side())
+    assert "width is – against 5" in repr(comparison.gaps()) and "different sizes" in repr(comparison.side_by_side())
     with pytest.raises(LabError, match="Nothing could have flipped"):
         comparison.has_flipped()
 

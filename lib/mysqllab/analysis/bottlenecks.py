@@ -1,6 +1,6 @@
 """A case's bottleneck: the cause with the largest share of its time, if enough of that time is accounted for.
 
-Reports and stored runs call the bottleneck the case's "limit".
+Stored runs call the bottleneck the case's "limit".
 """
 
 from collections.abc import Mapping
@@ -19,8 +19,8 @@ from mysqllab.analysis.shares import (
 UNCLEAR = "unclear"
 # The disturbances, which make a measurement say less about the server than it seems to.
 OTHER_WORK = "other work ran on the server"
-OTHER_PROGRAMS = "other work used this machine's cores"
-SHARED_CORES = "client and server fought for the same cores"
+OTHER_PROGRAMS = "other programs were using this machine's CPU"
+SHARED_CORES = "the client and the server competed for the same CPU cores"
 
 ENOUGH_SAMPLES = 25  # With fewer samples of the process list, the counters alone decide.
 _ACCOUNTED_FOR = 0.7  # The causes must add up to this share of the time.

@@ -11,7 +11,8 @@ from mysqllab.analysis.runs import Run
 from mysqllab.results.model import CaseRecord, Design
 
 KEY = ["notebook", "experiment", "case", "baseline"]  # These columns identify a finding.
-OTHER_SETTINGS = "other settings or rows"
+OTHER_SETTINGS = "different settings or rows"
+OTHER_SIZES = "different sizes"
 _NOT_SIZES = {"rounds", "seed", "budget"}  # These parameters change how sure a ratio is, and not what it is.
 _MOST_CASES = 0.75
 
@@ -135,7 +136,7 @@ def _case_differences(finding: Any, first: _Definitions, second: _Definitions) -
 
 def _why_not_comparable(finding: Any, resized_notebooks: set[str]) -> str:
     if finding.notebook in resized_notebooks:
-        return "other sizes"
+        return OTHER_SIZES
     if finding.differences:
         return OTHER_SETTINGS
     if np.isnan(finding.value_a) or np.isnan(finding.value_b):

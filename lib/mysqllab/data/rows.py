@@ -28,7 +28,7 @@ class Rows:
     def __init__(self, count: int, columns: Mapping[str, ColumnKind], seed: int = 1) -> None:
         pairs = columns.items() if isinstance(columns, Mapping) else ()
         if not pairs or not all(isinstance(name, str) and isinstance(kind, ColumnKind) for name, kind in pairs):
-            raise BadInput("Rows needs a name and a kind for each column, such as {'id': column.serial()}.")
+            raise BadInput("Rows needs a name and a generator for each column, such as {'id': column.serial()}.")
         self._count = whole_number("The number of rows", count, 1, _MOST_ROWS)
         self.columns = dict(columns)
         self.seed = whole_number("The seed", seed, 0, 2**128)

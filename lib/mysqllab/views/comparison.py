@@ -19,13 +19,13 @@ from mysqllab.views import charts
 from mysqllab.views.numbers import MISSING, quantity, ratio_with_interval, times
 from mysqllab.views.summary import tested_on
 from mysqllab.views.tables import Table, table
-from mysqllab.views.text import Text, answer, say, shortened
+from mysqllab.views.text import Text, answer, plural, say, shortened
 from mysqllab.views.theme import Chart
 
 _CHARTED = 12
 _LISTED = 24
 _NOTABLE_PRICE_RATIO = 1.5
-_PRICES = {"round trip": "a round trip", "commit": "a commit's syncs"}
+_PRICES = {"round trip": "a round trip", "commit": "the log flush at commit"}
 _BOTTLENECK_OF_PRICE = {"commit": "commit flush", "round trip": "round trips"}
 
 
@@ -61,7 +61,7 @@ class RunComparison:
     def has_flipped(self) -> bool:
         if not self._can_flip:
             advice = "Use runs of the same notebooks and sizes, of 3 rounds or more."
-            raise BadInput(f"Nothing could have flipped. {advice}")
+            raise BadInput(f"Nothing could have flipped, because the runs have no verdict in common. {advice}")
         return not self._flips.empty
 
     def answer(self) -> Text:
@@ -87,11 +87,10 @@ class RunComparison:
             return say("**Too few rounds** to say whether any of the {n} ratios in common changed.", n=compared)
         flips = len(self._flips.drop_duplicates(KEY))
         return say(
-            "**{conclusions} flipped**, of {compared} that can be compared. "
-            "Ratios that moved beyond their intervals: {moved}.",
+            "**{conclusions} flipped**, of {compared} that can be compared. {moved} changed by more than the noise.",
             conclusions={0: "No conclusion", 1: "One conclusion"}.get(flips, f"{flips} conclusions"),
             compared=compared,
-            moved=len(self._moved),
+            moved=plural(len(self._moved), "speed ratio"),
         )
 
     def _causes(self, letter: str) -> Iterator[Text]:
@@ -102,16 +101,16 @@ class RunComparison:
             first, second = self._prices.loc[price, ["A", letter]]
             if not (first > 0 and second > 0) or max(first / second, second / first) < _NOTABLE_PRICE_RATIO:
                 continue
-            wording = "In the calibration, **{price} took {second:time} in {letter} against {first:time} in A**."
+            wording = "The servers differ: **{price} took {second:time} in {letter}, and {first:time} in A**."
             limited = (limits == bottleneck).any(axis=1).sum()
             if limited:
-                wording += f" In {limited} of the {len(moves)} largest moves, a side was limited by {bottleneck}."
+                wording += f" It was a bottleneck in {limited} of the {len(moves)} largest changes."
             yield say(wording, price=_PRICES[price], letter=letter, first=first, second=second)
         shift = changes.overall_shift(self._against_first[letter])
         if shift:
             yield say(
-                "**Absolute rates differ across the board**: {letter} ran at a median {shift:times} the speed "
-                "of A. Separate runs are not paired, so this is no verdict. `13_two_servers` gives one.",
+                "**Absolute rates differ across the board**: {letter} ran at a median {shift:times} the speed of A. "
+                "The runs were made at different times, so test that with `13_two_servers` before you rely on it.",
                 letter=letter,
                 shift=shift,
             )
@@ -123,7 +122,7 @@ class RunComparison:
 
     def moved(self) -> Table | Text:
         if self._moved.empty:
-            return say("None moved beyond its interval.")
+            return say("None changed by more than the noise.")
         return _changes_table(self._moved.head(_LISTED))
 
     def plot(self) -> Chart | Text:
@@ -155,7 +154,7 @@ class RunComparison:
 
     def calibration(self) -> Table:
         """Show what a round trip and a commit usually took in each run."""
-        prices = self._prices.rename(index=_PRICES).rename_axis("price").add_suffix(":time")
+        prices = self._prices.rename(index=_PRICES).rename_axis("time for").add_suffix(":time")
         return table(prices, "Medians over the cases that changed no setting.")
 
     def gaps(self) -> Table | Text:
@@ -205,7 +204,7 @@ class RunComparison:
         for pair in self._pairs.itertuples():
             if pair.why_not == changes.OTHER_SETTINGS:
                 rows[_key(pair)]["not comparable"] = _in_words(pair.differences)
-            elif pair.why_not.startswith("other"):
+            elif pair.why_not == changes.OTHER_SIZES:
                 rows[_key(pair)]["not comparable"] = pair.why_not
         figures = [f"{letter}: {figure}" for figure in ("ratio", "value") for letter in self._runs]
         by_notebook = sorted(rows.values(), key=lambda row: row["case"][:2])
@@ -246,7 +245,7 @@ def _change_sentence(opening: str, pair: Any) -> Text:
 def _unlike_sentence(unlike: pd.DataFrame) -> Text:
     example = next(unlike.itertuples())
     return say(
-        "**Cases with other settings or rows are not compared**: {count}. In {label}, {why} ({a} and {b}).",
+        "**Cases with different settings or rows are not compared**: {count}. In {label}, {why} ({a} and {b}).",
         count=len(unlike.drop_duplicates(KEY)),
         label=_label(example),
         why=_in_words(example.differences),
@@ -262,11 +261,11 @@ def _changes_table(pairs: pd.DataFrame) -> Table:
         rows.append(
             {
                 "case": _label(pair),
-                "against": pair.baseline,
+                "baseline": pair.baseline,
                 "from": f"{pair.a}: {first}",
                 "to": f"{pair.b}: {second}",
-                "its limit": _transition(pair.limit_a, pair.limit_b),
-                "the baseline's": _transition(pair.baseline_limit_a, pair.baseline_limit_b),
+                "bottleneck": _transition(pair.limit_a, pair.limit_b),
+                "baseline's bottleneck": _transition(pair.baseline_limit_a, pair.baseline_limit_b),
             }
         )
     return table(pd.DataFrame(rows))

@@ -14,7 +14,7 @@ from mysqllab.errors import unknown
 from mysqllab.results.model import Measurement
 from mysqllab.views import charts, sentences
 from mysqllab.views.numbers import duration
-from mysqllab.views.tables import Table, findings_table, limits_table, table
+from mysqllab.views.tables import Table, bottlenecks_table, findings_table, table
 from mysqllab.views.text import Text, say
 from mysqllab.views.theme import Chart
 
@@ -134,8 +134,8 @@ class Experiment:
         return findings_table(self.measurement)
 
     def limits(self) -> Table:
-        """Show what held each case back, with the shares of its time that say so."""
-        return limits_table(self.measurement)
+        """Show each case's bottleneck, with the shares of its time that say so."""
+        return bottlenecks_table(self.measurement)
 
     def warnings(self) -> Table:
         by_case = self.measurement.warnings
@@ -149,7 +149,7 @@ class Experiment:
         kinds = self._kinds_of_chart()
         kind = kind or list(kinds)[-1]
         if kind not in kinds:
-            raise unknown("kind of chart for this experiment", kind, kinds)
+            raise unknown("chart for this experiment", kind, kinds)
         return replace(kinds[kind](self.measurement), experiment=self.measurement.design.name)
 
     def _kinds_of_chart(self) -> dict[str, Callable[[Measurement], Chart]]:
@@ -171,5 +171,5 @@ class Experiment:
         self.compare(case)  # This raises for an unknown case.
         projection = project(self.measurement, case, work)
         if projection.low is None or projection.high is None:
-            return f"not projected, as {projection.reason}"
+            return f"not projected, because {projection.reason}"
         return f"projected at {duration(projection.low, 2)} to {duration(projection.high, 2)}"

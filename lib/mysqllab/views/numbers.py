@@ -113,6 +113,14 @@ def change_range(ratio: float, low: float, high: float) -> str:
     return f"{abs(near - 1) * 100:.0f}–{abs(far - 1):.0%}"
 
 
+def signed_range(low: float, high: float) -> str:
+    """Write an interval around a ratio of 1, as in "−4% to +8%"."""
+    ends = [f"{round(100 * (end - 1)):+d}%".replace("-", "−").replace("+0%", "0%") for end in (low, high)]
+    if ends == ["0%", "0%"]:
+        return "within 1%"
+    return " to ".join(ends)
+
+
 # What may follow the colon in a placeholder of `say`, or in a heading of `table`.
 FORMATS: dict[str, Callable[[float], str]] = {
     "": number,

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from mysqllab.analysis.curves import NEAR_BEST, first_near_best, first_not_slower, scaling
 from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_needed
 from mysqllab.analysis.paired import MIN_ROUNDS, MOST_ROUNDS, SAME_WITHIN
-from mysqllab.results.model import Finding, Measurement
-from mysqllab.views.bottlenecks import caveats, limit_sentence
+from mysqllab.results.model import Finding, Measurement, Verdict
+from mysqllab.views.bottlenecks import bottleneck_sentence, caveats
 from mysqllab.views.decision import Advice
-from mysqllab.views.numbers import change, change_range, quantity
+from mysqllab.views.numbers import change, change_range, quantity, signed_range
 from mysqllab.views.text import Text, joined, listed, plural, say
 
 _NOT_DECIDED = "Not decided: whether to {do}."
@@ -40,11 +40,19 @@ class Comparison(Text):
             return Advice(joined(parts).pieces, is_risky=bool(self._risk))
 
         if self._risk:
-            opening = say("**⚠ If you can bear the risk, {do}.**", do=do)
+            opening = say("**⚠ If you accept the risk, {do}.**", do=do)
         else:
             opening = say("**{do}.**", do=do[:1].upper() + do[1:])
         parts = [opening, *evidence, *self._before_going_ahead(cost, sql)]
         return Advice(joined(parts).pieces, gain=finding.ratio, is_risky=bool(self._risk))
+
+    def briefly(self, label: str) -> Text:
+        """Give the finding under a label, as in "Range reads: no difference (−4% to +8%)."."""
+        parts = [say("**{label}**: {result}.", label=label, result=_result(self.finding))]
+        caveat = caveats(self.measurement, [self.finding.case, self.finding.baseline])
+        if caveat:
+            parts.append(say("*{caveat}*", caveat=caveat))
+        return joined(parts)
 
     @property
     def _risk(self) -> str:
@@ -58,9 +66,9 @@ class Comparison(Text):
         else:
             parts = [say("“{case}” {predicate}.", case=label(self.finding.case), predicate=predicate)]
         if fresh and fresh.verdict == "faster":
-            parts.append(say("It won again in fresh rounds."))
+            parts.append(say("A repeat measurement confirmed it."))
         elif fresh:
-            parts.append(say("In fresh rounds it {predicate}.", predicate=_predicate(fresh)))
+            parts.append(say("In a repeat measurement, it {predicate}.", predicate=_predicate(fresh)))
         return parts
 
     def _before_going_ahead(self, cost: str | Text, sql: str) -> list[Text]:
@@ -69,7 +77,7 @@ class Comparison(Text):
         if cost:
             parts.append(say("{cost}", cost=cost))
         if self._risk:
-            parts.append(say("It risks data: {risk}.", risk=self._risk))
+            parts.append(say("This puts data at risk: {risk}.", risk=self._risk))
         if caveat:
             parts.append(say("*{caveat}*", caveat=caveat))
         if sql:
@@ -86,7 +94,7 @@ def _objection(finding: Finding, fresh: Finding | None) -> str | None:
     if finding.ratio is None or finding.verdict == "baseline":
         return "Not tested: whether to {do}."
     if finding.rows_differ:
-        return "Do not {do} yet: it gives other rows."
+        return "Do not {do} yet: it returns different rows."
     if finding.verdict == "slower":
         return "Do not {do}."
     if finding.verdict == "same":
@@ -103,10 +111,10 @@ def _objection(finding: Finding, fresh: Finding | None) -> str | None:
 def _what_would_decide(measurement: Measurement, finding: Finding) -> Text:
     rounds = max(rounds_needed(measurement, finding.case, finding.baseline), 2 * finding.rounds)
     if rounds >= MOST_ROUNDS:
-        return say("More rounds would not decide it in this much noise. A quieter machine or longer trials may.")
+        return say("The timings are too noisy for more rounds to decide it. Try a quieter machine or longer trials.")
     if finding.case in measurement.design.sliced and finding.rounds >= MIN_ROUNDS:
         rounds = math.ceil(rounds / 2)  # Sliced cases run twice the rounds that are asked for.
-    return say("A run with about `-p rounds {rounds}` should decide it.", rounds=str(rounds))
+    return say("Running it again with `-p rounds {rounds}` should decide it.", rounds=str(rounds))
 
 
 def _predicate(finding: Finding) -> Text:
@@ -115,7 +123,7 @@ def _predicate(finding: Finding) -> Text:
     if finding.verdict in ("skipped", "invalid"):
         return say("was {verdict}: {reason}", verdict=finding.verdict, reason=reason)
     if finding.ratio is None:
-        return say("has no ratio, because {reason}", reason=reason)
+        return say("could not be compared, because {reason}", reason=reason)
     if finding.verdict == "baseline":
         return say("is the baseline")
 
@@ -125,28 +133,46 @@ def _predicate(finding: Finding) -> Text:
         "rounds": plural(finding.rounds, "round"),
     }
     if finding.low is None or finding.high is None or finding.rounds < MIN_ROUNDS:
-        wording = "is undecided against “{baseline}”: it ran {change} in {rounds}, and a verdict takes {least}"
+        wording = "ran {change} than “{baseline}”, but in only {rounds}, and it takes {least} to be sure"
         return say(wording, least=MIN_ROUNDS, **values)
     if finding.verdict == "same":
-        wording = "is as fast as “{baseline}”, within 10% (95% interval {low} to {high}, {rounds})"
+        wording = "is as fast as “{baseline}” (95% interval {interval})"
     elif finding.verdict == "undecided":
-        wording = "is undecided against “{baseline}”: between {low} and {high} (95% interval, {rounds})"
+        wording = "could be anywhere from {interval} than “{baseline}” (95% interval after {rounds})"
     else:
-        wording = "is {change} than “{baseline}” (95% interval {interval}, {rounds})"
-    interval = change_range(finding.ratio, finding.low, finding.high)
-    return say(wording, low=change(finding.low), high=change(finding.high), interval=interval, **values)
+        wording = "is {change} than “{baseline}” (95% interval {interval})"
+    interval = _interval(finding.verdict, finding.ratio, finding.low, finding.high)
+    return say(wording, interval=interval, **values)
+
+
+def _interval(verdict: Verdict, ratio: float, low: float, high: float) -> str:
+    if verdict == "same":
+        return signed_range(low, high)
+    if verdict == "undecided":
+        return f"{change(low)} to {change(high)}"
+    return change_range(ratio, low, high)
+
+
+def _result(finding: Finding) -> str:
+    """Return the verdict and its interval in a few words, without naming the cases."""
+    if finding.ratio is None:
+        return f"not compared, because {finding.reason.rstrip('.')}"
+    if finding.low is None or finding.high is None or finding.rounds < MIN_ROUNDS:
+        return f"about {change(finding.ratio)}, in too few rounds to be sure"
+    words = {"same": "no difference", "undecided": "not decided"}.get(finding.verdict, change(finding.ratio))
+    return f"{words} (95% interval {_interval(finding.verdict, finding.ratio, finding.low, finding.high)})"
 
 
 def comparison(measurement: Measurement, case: str, baseline: str) -> Comparison:
     finding = compare(measurement, case, baseline)
-    parts = [say("**{case}** {predicate}.", case=case, predicate=_predicate(finding))]
+    parts = [say("**“{case}”** {predicate}.", case=case, predicate=_predicate(finding))]
     if finding.ratio is not None:
         caveat = caveats(measurement, [case, baseline])
         if caveat:
             parts.append(say("*{caveat}*", caveat=caveat))
     risk = _risk_of(measurement, case)
     if risk and finding.value is not None:
-        parts.append(say("⚠ It risks data: {risk}.", risk=risk))
+        parts.append(say("⚠ This puts data at risk: {risk}.", risk=risk))
     return Comparison(joined(parts).pieces, finding=finding, measurement=measurement)
 
 
@@ -204,7 +230,7 @@ def conclusion(measurement: Measurement) -> Text:
         measured = [finding for finding in findings(measurement) if finding.value is not None]
         for finding in measured:
             lines.append(say("**{case}**: {value}.", case=finding.case, value=_value(finding)))
-        lines += [limit_sentence(measurement, finding.case) for finding in measured]
+        lines += [bottleneck_sentence(measurement, finding.case) for finding in measured]
     return _answer_with_problems(measurement, lines)
 
 
@@ -228,13 +254,13 @@ def _winner(measurement: Measurement, baseline: str) -> Text | None:
         parts.append(_lead_over(measurement, winner, rivals))
     fresh = confirmation(measurement, winner.case, baseline)
     if fresh:
-        wording = "Run again in fresh rounds, it {predicate}."
+        wording = "In a repeat measurement, it {predicate}."
         if fresh.verdict != "faster":
-            wording = "**That was not confirmed**: in fresh rounds it {predicate}."
+            wording = "**That was not confirmed**: in a repeat measurement, it {predicate}."
         parts.append(say(wording, predicate=_predicate(fresh)))
 
     both = [finding.case for finding in ranked if finding.case in (winner.case, baseline)]
-    bottlenecks = [limit_sentence(measurement, case) for case in both]
+    bottlenecks = [bottleneck_sentence(measurement, case) for case in both]
     return joined([joined(parts), joined(bottlenecks)], "\n")
 
 
@@ -243,10 +269,10 @@ def _lead_over(measurement: Measurement, winner: Finding, rivals: list[Finding])
     unbeaten = [name for name in names if compare(measurement, winner.case, name).verdict != "faster"]
     if unbeaten:
         which = listed(unbeaten) if len(unbeaten) <= 3 else f"{len(unbeaten)} other cases"
-        return say("This run does not show it to be faster than {which}.", which=which)
+        return say("It was not measurably faster than {which}.", which=which)
     if winner.verdict == "faster":
         return say("It beat every other case.")
-    return say("It beat every other case compared with that.")
+    return say("It beat the other alternatives.")
 
 
 def _answer_with_problems(measurement: Measurement, lines: list[Text]) -> Text:
@@ -261,7 +287,7 @@ def _answer_with_problems(measurement: Measurement, lines: list[Text]) -> Text:
             continue
         which = listed(names) if len(names) <= 2 else f"{len(names)} cases"
         reason, *other_reasons = {measurement.problems[name].reason for name in names}
-        wording = "{verdict}: {which}, since {reason}."
+        wording = "{verdict}: {which}, because {reason}."
         if other_reasons:
             wording = "{verdict}: {which}; the table says why."
         notes.append(say(wording, verdict=verdict.capitalize(), which=which, reason=reason.rstrip(".")))
@@ -288,17 +314,17 @@ def _family_plateau(measurement: Measurement, family: str, near: Finding) -> Tex
 
     wording = "**{family}**: the best was {value}, at {best} {axis}"
     if x_of[top.case] == max(x_of[finding.case] or 0 for finding in ranked):
-        wording += ", as far as the sweep went"
+        wording += ", the largest value tried"
     wording += ". "
     if near.case == top.case:
-        wording += "Nothing smaller averaged within 10% of that."
+        wording += "No smaller value came within 10% of that."
     elif near.low and near.high and near.rounds >= MIN_ROUNDS:
-        wording += "The smallest to average within 10% of that was **{near}** (95% interval {low} to {high})."
+        wording += "The smallest value within 10% of that was **{near}** (95% interval {low} to {high})."
     else:
-        wording += "The smallest within 10% of that was **{near}**, in too few rounds to be sure."
+        wording += "The smallest value within 10% of that was **{near}**, in too few rounds to be sure."
     if least.case != near.case:
-        wording += " But down to **{least}**, this run shows none to be slower than the best."
-    wording += " {limit}"
+        wording += " But nothing from **{least}** up to the best was measurably slower."
+    wording += " {bottleneck}"
     if caveat:
         wording += " *{caveat}*"
     return say(
@@ -311,7 +337,7 @@ def _family_plateau(measurement: Measurement, family: str, near: Finding) -> Tex
         least=x_of[least.case],
         low=change(near.low or 1),
         high=change(near.high or 1),
-        limit=limit_sentence(measurement, top.case),
+        bottleneck=bottleneck_sentence(measurement, top.case),
         caveat=caveat,
     )
 
@@ -327,7 +353,7 @@ def scaling_law(measurement: Measurement) -> Text:
     """Say what the Universal Scalability Law reads in a sweep, or why it reads nothing."""
     fit = scaling(measurement)
     if fit is None:
-        return say("No scalability law is fitted, as that takes at least five points.")
+        return say("It takes at least five points to fit the Universal Scalability Law.")
     if not fit.fits:
         wording = "The Universal Scalability Law does not fit: a point lies {off:%} off its best curve."
         return say(wording, off=fit.misfit)
@@ -337,10 +363,8 @@ def scaling_law(measurement: Measurement) -> Text:
     peak = math.inf
     if fit.crosstalk:
         peak = math.sqrt((1 - fit.contention) / fit.crosstalk)
-    wording = (
-        "The Universal Scalability Law fits within {off:%}. It reads {contention:%} of the work as waiting in line, "
-    )
+    wording = "The Universal Scalability Law fits within {off:%}. It finds {contention:%} of the work to be serial, "
     values = {"off": fit.misfit, "contention": fit.contention, "axis": measurement.design.axis}
     if peak > largest:
-        return say(wording + "and finds no peak within this range.", **values)
+        return say(wording + "and no peak within this range.", **values)
     return say(wording + "and puts the peak near {peak} {axis}.", peak=max(round(peak), 1), **values)

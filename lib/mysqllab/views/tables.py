@@ -19,8 +19,8 @@ from mysqllab.views.text import format_value, listed
 
 _EMPTY = "Nothing to show for this run."
 _CLAIMS_LEGEND = (
-    "Ratios are of speed, with this run's 95% interval. A claim holds if this run shows the same effect, "
-    "within a factor of two. One of 1× holds if the whole interval is within 10% of that."
+    "Each figure is a ratio of speeds, and this run's has its 95% interval. A claim holds if this run shows the same "
+    "effect, within a factor of two. A claim of no difference (1×) holds if the whole interval is within 10%."
 )
 
 
@@ -114,10 +114,10 @@ def findings_table(measurement: Measurement) -> Table:
     pairs = zip(design.cases, findings(measurement), strict=True)
     cells = pd.DataFrame([_finding_row(design, case, finding) for case, finding in pairs])
     if len({case.baseline for case in design.cases}) == 1:
-        cells = cells.drop(columns="against")
+        cells = cells.drop(columns="baseline")
     if not cells.note.any():
         cells = cells.drop(columns="note")
-    figures = (_value_heading(design), "speed", "95% interval", "rounds")
+    figures = (_value_heading(design), "relative speed", "95% interval", "rounds")
     risks = [f"⚠ {case.name}: {case.risk}." for case in design.cases if case.risk]
     caption = "\n".join(filter(None, [design.note, _slices_note(design), *risks]))
     return Table(cells, tuple(heading in figures for heading in cells.columns), caption)
@@ -131,22 +131,22 @@ def _finding_row(design: Design, case: CaseRecord, finding: Finding) -> dict[str
     row = {
         "case": f"⚠ {case.name}" if case.risk else case.name,
         _value_heading(design): MISSING,
-        "speed": MISSING,
+        "relative speed": MISSING,
         "95% interval": MISSING,
         "rounds": str(finding.rounds or MISSING),
         "verdict": finding.verdict,
-        "limit": MISSING,
-        "against": "",
+        "bottleneck": MISSING,
+        "baseline": "",
         "note": finding.reason,
     }
     if finding.value:
         write = numbers.duration if design.is_duration else numbers.number
         row[_value_heading(design)] = write(finding.value)
-        row["limit"] = finding.limit
+        row["bottleneck"] = finding.limit
     if finding.ratio:
-        row["speed"] = numbers.times(finding.ratio)
+        row["relative speed"] = numbers.times(finding.ratio)
     if finding.verdict != "baseline":
-        row["against"] = finding.baseline
+        row["baseline"] = finding.baseline
         if finding.low and finding.high:
             row["95% interval"] = numbers.times_range(finding.low, finding.high)
     return row
@@ -161,27 +161,27 @@ def _slices_note(design: Design) -> str:
     return f"{which} took turns in slices of some milliseconds, so these are burst rates."
 
 
-def limits_table(measurement: Measurement) -> Table:
+def bottlenecks_table(measurement: Measurement) -> Table:
     """Show each measured case's bottleneck, and the shares of its time that point to it."""
     measured = mean_trials(measurement)
     cases = [case.name for case in measurement.design.cases if case.name in measured]
-    limits = [bottleneck_of(measurement, case) for case in cases]
-    shares = pd.DataFrame([limit.shares for limit in limits], columns=CAUSES, dtype=float).round(2)
-    core_use = pd.Series([limit.core_use for limit in limits], dtype=float).round(2)
+    bottlenecks = [bottleneck_of(measurement, case) for case in cases]
+    shares = pd.DataFrame([found.shares for found in bottlenecks], columns=CAUSES, dtype=float).round(2)
+    core_use = pd.Series([found.core_use for found in bottlenecks], dtype=float).round(2)
     columns = {
         "case": cases,
-        "limit": [limit.name for limit in limits],
+        "bottleneck": [found.name for found in bottlenecks],
         **{f"{name}:%": list(shares[name]) for name in CAUSES if shares[name].max() >= 0.05},
         "cores in use:%": list(core_use),
         "evidence": [evidence(measurement, case) for case in cases],
     }
 
-    caption = ["Shares of the connections' time. Those that are always under 5% are left out."]
-    if any(limit.core_use for limit in limits):
-        caption.append("“Cores in use” is of those that the server could get. From 85%, connections queue for them.")
+    caption = ["Where each case's time went. A cause that stays under 5% in every case is left out."]
+    if any(found.core_use for found in bottlenecks):
+        caption.append("“Cores in use” is a share of those available to the server. From 85%, queries wait for one.")
     disturbed: dict[str, list[str]] = {}
-    for case, limit in zip(cases, limits, strict=True):
-        for disturbance in limit.disturbances:
+    for case, found in zip(cases, bottlenecks, strict=True):
+        for disturbance in found.disturbances:
             disturbed.setdefault(disturbance, []).append(case)
     for disturbance, names in disturbed.items():
         which = "every case" if names == cases else listed(names)

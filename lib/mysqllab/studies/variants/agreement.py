@@ -72,7 +72,7 @@ class Agreement:
         lines += self._order_differences()
         for name, effects in self._effects.items():
             if effects.helpers:
-                wording = "Not compared, since not every variant has it: {helpers} of “{name}”."
+                wording = "Not compared, because not every variant has it: {helpers} of “{name}”."
                 lines.append(say(wording, name=name, helpers=", ".join(effects.helpers)))
         return lines
 
@@ -87,10 +87,12 @@ class Agreement:
         if self._had_nothing_to_compare() and results:
             return say("⚠ No variant returned anything but NULL or 0, so check the data and the values.")
         if self._had_nothing_to_compare():
-            return say("⚠ Nothing was compared: no variant returned a result, or changed anything that all have.")
+            return say(
+                "⚠ Nothing was compared: no variant returned a result, or changed anything that all of them have."
+            )
         if any(effects.writes_helpers for effects in self._effects.values()):
-            return say("Tried with the same values, the variants agree as far as they could be compared.")
-        return say("Tried with the same values, the variants returned and left the same rows, in whatever order.")
+            return say("Given the same values, the variants agree as far as they could be compared.")
+        return say("Given the same values, the variants returned the same rows (in any order) and left the same data.")
 
     def _result_differences(self) -> Iterator[Text]:
         expected = self._first.results
@@ -108,14 +110,11 @@ class Agreement:
             yield from _where_results_differ(name, results, expected)
 
     def _variable_differences(self) -> Iterator[Text]:
-        wording = "⚠ **The variants set different values.** {names} did not set what “{first}” did: {where}."
+        wording = "⚠ **The variants set different values.** {names} did not match “{first}” in {where}."
         return self._differences(wording, {name: effects.variables for name, effects in self._effects.items()})
 
     def _table_differences(self) -> Iterator[Text]:
-        wording = (
-            "⚠ **The variants leave different rows in the tables.** {names} did not leave what “{first}” did, "
-            "in {where}."
-        )
+        wording = "⚠ **The variants leave different rows in the tables.** {names} did not match “{first}” in {where}."
         return self._differences(wording, {name: effects.tables for name, effects in self._effects.items()})
 
     def _differences(self, wording: str, by_variant: Mapping[str, Mapping[str, object]]) -> Iterator[Text]:
@@ -138,8 +137,8 @@ class Agreement:
         ]
         if names:
             wording = (
-                "⚠ The rows of {names} came in another order than those of “{first}”, which has an ORDER BY. Check "
-                "that only rows which tie have moved."
+                "⚠ The rows of {names} came in a different order from those of “{first}”, which has an ORDER BY. "
+                "Check that only tied rows have moved."
             )
             yield say(wording, names=listed(names), first=self._first_name)
 

@@ -54,7 +54,7 @@ class Values:
     def read(cls, given: Mapping[str, Any] | str | None) -> "Values":
         """Reads the parameter. Its SELECTs fill their names only once `run_queries` is called."""
         if not isinstance(given, Mapping | str | None):
-            raise BadInput("`values` must map names to kinds of value, lists or SELECTs, or be one SELECT.")
+            raise BadInput("`values` must map names to generators, lists or SELECTs, or be one SELECT.")
         values = cls()
         if isinstance(given, Mapping):
             for key, source in given.items():
@@ -148,6 +148,6 @@ def _made_up_kind(name: str, source: Any) -> column.ColumnKind:
     except (SyntaxError, TypeError, ValueError):
         pass
     raise BadInput(
-        f"The value {name!r} is {source!r}. Write a list, a SELECT, or a kind like integers(1, 1000); the kinds are "
-        f"{', '.join(column.__all__)}."
+        f"The value {name!r} is {source!r}. Write a list, a SELECT, or a generator like integers(1, 1000). "
+        f"The generators are {', '.join(column.__all__)}."
     )

@@ -110,7 +110,7 @@ class Variants:
             for name, dry_run in testbed.dry_runs.items():
                 labels = {"variant": name}
                 if len(self._testbeds) > 1:
-                    labels["server"] = target or "own"
+                    labels["server"] = target or "this server"
                 for plan in dry_run.plans:
                     steps = plan.reindex(columns=list(_PLAN_COLUMNS)).rename(columns=_PLAN_COLUMNS)
                     rows += [labels | step for step in steps.to_dict("records")]
@@ -199,7 +199,8 @@ class Variants:
             return
         digests = {name: list(self._digests(name).values()) for name in self._variants}
         if differing := [name for name in digests if len(set(digests[name])) > 1]:
-            yield say("⚠ **The servers return different rows** for {names}, or leave them.", names=listed(differing))
+            wording = "⚠ **The servers return different rows**, or end with different data, for {names}."
+            yield say(wording, names=listed(differing))
         if self._targets_with_other_data:
             yield say(
                 "⚠ `setup` did not leave the same rows on each server, as when it uses RAND() or the time, so what the "
@@ -209,16 +210,16 @@ class Variants:
             wording = "⚠ Too little could be compared to say whether the servers agree on {names}."
             yield say(wording, names=listed(unknown))
         elif not differing:
-            yield say("Each variant returned and left the same rows on every server.")
+            yield say("Each variant returned the same rows, and left the same data, on every server.")
 
     def _remarks_on_setup(self) -> Iterator[Text]:
         sets = [statement for statement in self._job.setup if statement.verb == "SET"]
         if not all(map(global_settings, sets)):
-            yield say("The SET statements in `setup` held for `setup` alone. A variant needs them in its own.")
+            yield say("The SET statements in `setup` applied only there. Repeat them in the `setup` of each variant.")
         if any(map(global_settings, sets)):
             yield say("A SET GLOBAL in `setup` holds only until the server restarts. Give the setting in `server`.")
         if self._left_out:
-            wording = "Left out of `setup`, since only a new replica needs it: {statements}."
+            wording = "Left out of `setup`, because only a new replica needs it: {statements}."
             yield say(wording, statements=", ".join(map(str, self._left_out)))
 
     def _remarks_on_dry_runs(self) -> Iterator[Text]:
@@ -243,8 +244,8 @@ def _lack_of_rows(case: str, variant: Variant, dry_run: DryRun, metrics: pd.Seri
     for metric, at_first in dry_run.rows_changed.items():
         if each_run[metric] < at_first / 2:
             wording = (
-                "⚠ **“{name}” ran out of rows to change**, so its rate is mostly that of finding none: {now} rows "
-                "a run, against {first} at first. Give it more data or fewer `seconds`."
+                "⚠ **“{name}” ran out of rows to change**, so its rate is misleading: it changed {now} rows per run, "
+                "down from {first} at first. Give it more data or fewer `seconds`."
             )
             yield say(wording, name=case, now=number(each_run[metric], 2), first=number(at_first, 2))
             return
@@ -253,7 +254,7 @@ def _lack_of_rows(case: str, variant: Variant, dry_run: DryRun, metrics: pd.Seri
     changed = each_run["row_updates"] + each_run["row_deletes"] + each_run["rows_written"]
     if is_meant_to_change and changed < 0.1 and not any(dry_run.rows_changed.values()):
         wording = (
-            "⚠ **“{name}” found next to no rows to change**, so its rate is that of finding none. Check its "
-            "conditions against the data and the values."
+            "⚠ **“{name}” found next to no rows to change**, so its rate is misleading. Check its WHERE "
+            "clause against the data and the values."
         )
         yield say(wording, name=case)
