@@ -16,6 +16,7 @@ from pymysql.converters import conversions, escape_float, escape_int
 
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import LoginRefused, login_failed, statement_failed
+from mysqllab.connection.gate import Gate
 from mysqllab.connection.privacy import without_values
 from mysqllab.errors import BadInput, Unavailable
 
@@ -74,6 +75,7 @@ class Wire(pymysql.Connection):
     # a KeyboardInterrupt, and returns what to raise. The second is shown each statement before it is sent.
     on_failure: Callable[[BaseException], BaseException] = staticmethod(lambda error: error)
     on_create: Callable[[str], None] | None = None
+    gate: Gate | None = None  # It has one while its server takes paused turns.
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -138,6 +140,17 @@ class Wire(pymysql.Connection):
     def _execute_command(self, command: int, sql: Any) -> None:
         self.sent += 1
         super()._execute_command(command, sql)
+
+    def _read_packet(self, *arguments: Any) -> Any:
+        if self.gate:
+            return self.gate.let_through(super()._read_packet, *arguments)
+        return super()._read_packet(*arguments)
+
+    def _write_bytes(self, data: bytes) -> None:
+        if self.gate:
+            self.gate.let_through(super()._write_bytes, data)
+        else:
+            super()._write_bytes(data)
 
     def _failure(self, error: BaseException) -> BaseException:
         """What to raise for one of PyMySQL's errors, or for an interrupt."""

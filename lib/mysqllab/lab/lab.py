@@ -30,7 +30,8 @@ from mysqllab.lab.parameters import arguments_in, check_numbers, results_place
 from mysqllab.measuring.design import design_for, fit_protocol, to_slice
 from mysqllab.measuring.models import on_each_model, scale_on, too_large
 from mysqllab.measuring.observe import observe
-from mysqllab.measuring.scheduler import Effort, Scheduler
+from mysqllab.measuring.rounds import measure
+from mysqllab.measuring.scheduler import Effort
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.evidence import Evidence
 from mysqllab.results.metrics import METRICS
@@ -50,7 +51,7 @@ from mysqllab.studies.repair.search import REPAIR_BUDGET, find_repairs
 from mysqllab.studies.replay.judgement import Judgement, save_outcome
 from mysqllab.studies.replay.policy import read_policy
 from mysqllab.studies.replay.replay import Replay
-from mysqllab.studies.replay.rounds import Paired, PairedRounds
+from mysqllab.studies.replay.rounds import Paired, measure_pairs
 from mysqllab.studies.variants.reading import read_variants
 from mysqllab.studies.variants.values import Values
 from mysqllab.studies.variants.variants import Variants
@@ -343,7 +344,7 @@ class Lab:
         chosen, design = design_for(name, given, title, "s", "", None, None, None)
         budget = 0 if scale.declined else _FORECAST_SECONDS
         effort = Effort(self._rounds, budget, still_open=lambda measurement, _: too_wide(scale.rows, measurement))
-        return Forecast(scale, self._run(design, chosen, Rules(self._workers, (self._seed,)), effort))
+        return Forecast(scale, self._run(design, chosen, Rules(self._workers, (self._seed,), may_pause=False), effort))
 
     def variants(
         self,
@@ -397,7 +398,7 @@ class Lab:
 
     def _run(self, design: Design, cases: list[Case], rules: Rules, effort: Effort) -> Experiment:
         self._refuse_open_transaction()
-        measurement = Scheduler(self._fleet.named, self._recorder, self._sampler, design, cases, rules).run(effort)
+        measurement = measure(self._fleet.named, self._recorder, self._sampler, design, cases, rules, effort)
         if design.is_duration:
             self._step_names += [step for case in cases for step in case.workload.step_names()]
         return Experiment(measurement, list(METRICS), tuple(self._step_names))
@@ -485,7 +486,7 @@ class Lab:
         design = Design(name, title or name, unit, ())
         if cases:
             _, design = design_for(name, cases, title, unit, "", None, None, None)
-        measurement = PairedRounds(self._recorder, design, cases, self._seed).run(self._rounds, budget)
+        measurement = measure_pairs(self._recorder, design, cases, self._seed, self._rounds, budget)
         return Experiment(measurement, list(METRICS))
 
     def outcome(

@@ -2,6 +2,9 @@
 
 import re
 import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 
@@ -16,6 +19,8 @@ _STATUS_VARIABLES = {metric: names.split() for metric, names in read_from("statu
 _STATEMENTS = "events_statements_summary_global_by_event_name WHERE event_name NOT RLIKE '/sp/|/show_'"
 _FILE_INSTRUMENTS = """setup_instruments WHERE name IN (
     'wait/io/file/innodb/innodb_log_file', 'wait/io/file/innodb/innodb_data_file', 'wait/io/file/sql/binlog')"""
+# The server times these waits by the wall clock, so one that is under way goes on while the server is paused.
+_WAITS = {name for name in read_from("files") if METRICS[name].unit == "s"} | {"lock_seconds", "row_lock_ms"}
 _IN_INNODB_STATUS = {
     "lsn": r"Log sequence number\s+(\d+)",
     "checkpoint": r"Last checkpoint at\s+(\d+)",
@@ -36,6 +41,7 @@ class Counters:
         self._statement_timers = _collected_statement_timers(server)
         self.sees_syncs = "log_sync_seconds" in self._file_counters
         self.sees_cpu = "statement_cpu" in self._statement_timers
+        self._while_paused: Counter[str] = Counter()
 
     def start(self) -> None:
         self._schema_at_start = self._from_performance_schema()
@@ -47,13 +53,28 @@ class Counters:
         Reading performance_schema again would compete with the clients, so its counters are cut by that share instead.
         """
         self._measured_share = 1 - share
+        self._while_paused.clear()
         self._others_at_start = _from_status(self._server) | _from_clocks(self._server)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave out the time of a `with` block, in which the server is paused and the machine works for others."""
+        before = _from_clocks(self._server)
+        try:
+            yield
+        finally:
+            self._while_paused.update(_changes(before, _from_clocks(self._server)))
 
     def stop(self) -> dict[str, float]:
         # The sources are read in the reverse order of the start, so that the clocks count little of the reading itself.
         now = _from_clocks(self._server) | _from_status(self._server) | self._from_performance_schema()
         changes = {name: change * self._measured_share for name, change in _changes(self._schema_at_start, now).items()}
         changes |= _changes(self._others_at_start, now)
+        running_share = 1 - self._while_paused["window_seconds"] / changes["window_seconds"]
+        for name in changes:
+            changes[name] -= self._while_paused[name]
+            if name in _WAITS:
+                changes[name] *= running_share
         # The total of log syncs is given only where both of its parts are known.
         has_binlog = self._server.defaults.get("log_bin") != "OFF"
         if "redo_syncs" in changes and ("binlog_syncs" in changes or not has_binlog):

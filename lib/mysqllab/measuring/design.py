@@ -6,11 +6,11 @@ from typing import Any
 
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput, unknown
+from mysqllab.measuring.pool import needs_new_data_directory
 from mysqllab.measuring.trial import Rules
 from mysqllab.results.model import AFTER, BEFORE, SAMPLED, CaseRecord, Design
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, normalise
-from mysqllab.servers.settings import FIXED_AT_INITIALIZE
 from mysqllab.sql.tokens import key_at, tokens
 from mysqllab.workloads.actions import listed
 from mysqllab.workloads.case import Case
@@ -137,8 +137,7 @@ def _asked_for(cases: list[Case], asked: bool | Collection[str]) -> list[Case]:
 def _check_sliceable(chosen: list[Case], default_baseline: str, rules: Rules) -> None:
     names = {case.name for case in chosen}
     for case in chosen:
-        needs_new_data_directory = normalise(case.settings).keys() & FIXED_AT_INITIALIZE
-        if needs_new_data_directory or not case.workload.steady_seconds(rules.seconds):
+        if needs_new_data_directory(case) or not case.workload.steady_seconds(rules.seconds):
             raise BadInput(
                 f"The case {case.name!r} cannot be sliced. Give `rows` and `seconds`, or Clients with no rate."
             )

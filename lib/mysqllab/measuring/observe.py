@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from mysqllab.errors import Rejected
-from mysqllab.measuring.bench import Bench
+from mysqllab.measuring.pool import ServerPool
 from mysqllab.measuring.trial import Rules, Trial
 from mysqllab.results.metrics import GAUGES, METRICS, combines
 from mysqllab.results.model import AFTER
@@ -18,9 +18,9 @@ from mysqllab.workloads.latency import histogram
 def observe(servers: Servers, cases: list[Case], rules: Rules, columns: list[str]) -> pd.DataFrame:
     """Run each case once. `columns` and all known metrics are in the table even if no case gave them."""
     rows = []
-    with Bench(servers, cases) as bench, Progress("observing", len(cases)) as progress:
+    with ServerPool(servers, cases) as pool, Progress("observing", len(cases)) as progress:
         for case in cases:
-            trial = bench.run(rules, case)
+            trial = pool.run(rules, case)
             if trial.problem and trial.problem.verdict == "invalid":
                 raise Rejected(f"The case {case.name!r} failed its check: {trial.problem.reason}")
             rows.append(_as_row(trial))

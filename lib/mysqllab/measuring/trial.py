@@ -48,6 +48,7 @@ class Rules:
     settle_seconds: float = 2.0
     brief: float | None = None  # Concurrent clients are cut short after this many seconds.
     sampler: Workers | None = None  # If it is given, the trial is sampled from this process.
+    may_pause: bool = True  # If not, long work keeps whole trials, as it must where its absolute time matters.
 
     def shortened(self) -> "Rules":
         """Return the rules for a warm-up. The rows are cut short only where the checks allow for a part of them."""
@@ -69,6 +70,11 @@ class Trial:
     latencies: Latencies = field(default_factory=Counter)
     returned: dict[str, Any] = field(default_factory=dict)  # the items of any dict that the case returned
     states: Counter[str] = field(default_factory=Counter)  # how often the sampler saw a connection in each state
+    restarted: bool = False  # whether the work restarted its server
+
+    def total(self, metric: str) -> float:
+        """Return the sum of a metric over the steps."""
+        return sum(step.get(metric, 0) for step in self.samples.values())
 
 
 class Intake:
@@ -93,26 +99,74 @@ class Intake:
         require(checksum - self._checksum_before == expected, f"the rows in {self._into} fail their checksum")
 
 
+@dataclass
+class SetUpTrial:
+    """A trial whose set-up has run. Call `begin`, `work` and `finish`, and `trial` then holds what it gave."""
+
+    case: Case
+    rules: Rules
+    context: TrialContext
+    meter: Counters
+    intake: Intake | None
+    trial: Trial = field(default_factory=Trial)
+
+    def begin(self, level: dict[str, float]) -> None:
+        """Record the conditions before the work. `level` is what `quieten` returned."""
+        connections = max((count for count, _ in self.case.workload.demands()), default=self.case.connections)
+        probed = conditions(self.context.server, self.context.db, self.meter.sees_syncs)
+        self.trial.samples[BEFORE] = level | probed | {"connections": connections}
+
+    def work(self) -> dict[str, Step]:
+        process = self.context.server.process_id()
+        with self.case.workload.ready(self.context) as do_work:
+            if self.context.feed is not None:
+                self.context.feed.open(self.rules.seconds)
+            steps = do_work(self.rules.brief)
+        self.trial.restarted = self.context.server.process_id() != process
+        return steps
+
+    def finish(self, steps: dict[str, Step]) -> None:
+        """Record the steps, and prove their work. A proof that fails raises, as `require` does."""
+        db = self.context.db
+        note_purge_target(self.context.server)
+        _record_steps(self.trial, steps)
+        self.trial.samples[AFTER] = _state_after(self.context, self.trial)
+        _require_clean_sessions(db, self.case, self.trial)
+        if self.rules.needs_work:
+            require(self.trial.total("work"), "it did no work: it has to take rows, change rows or return a count")
+        if self.intake:
+            self.intake.prove()
+            db.execute("COMMIT")
+        for check in (self.rules.check, self.case.check):
+            if check:
+                self.trial.samples[AFTER] |= _run_check(check, db)
+
+
+@contextmanager
+def set_up_trial(server: Server, rules: Rules, case: Case) -> Iterator[SetUpTrial]:
+    """Connect and run the set-ups. When the block ends, all that the trial made is dropped."""
+    with leaving_nothing(server), server.connect(case.connections, for_trial=True) as db:
+        perform(rules.setup, db)
+        set_up(server, db, case)
+        intake = None if rules.rows is None else Intake(rules.rows, db, table_of(rules, case))
+        db.execute("COMMIT")  # With autocommit off, the set-up's locks would hold up the flush.
+        meter = Sampling(server, rules.sampler, db.watch) if rules.sampler else Counters(server)
+        feed = intake.feed if intake else None
+        context = TrialContext(server, db, feed, meter, rules.workers, rules.seed, bool(case.warnings))
+        yield SetUpTrial(case, rules, context, meter, intake)
+
+
 def run_trial(server: Server, rules: Rules, case: Case) -> Trial:
-    """Run a case once. If it cannot run or fails its proof, the trial has a problem. A dead server raises."""
+    """Run a case once, whole. If it cannot run or fails its proof, the trial has a problem. A dead server raises."""
     trial = Trial()
     try:
-        with leaving_nothing(server), server.connect(case.connections, for_trial=True) as db:
-            perform(rules.setup, db)
-            set_up(server, db, case)
-            intake = _intake_for(rules, case, db)
-            db.execute("COMMIT")  # With autocommit off, the set-up's locks would hold up the flush.
-            meter = Sampling(server, rules.sampler, db.watch) if rules.sampler else Counters(server)
-            feed = intake.feed if intake else None
-            context = TrialContext(server, db, feed, meter, rules.workers, rules.seed, bool(case.warnings))
-            trial = begin(context, meter, case, quieten(server, rules.settle_seconds))
-            with case.workload.ready(context) as do_work:
-                if feed is not None:
-                    feed.open(rules.seconds)
-                steps = do_work(rules.brief)
-            if isinstance(meter, Sampling):
-                trial.states = meter.states
-            finish(context, rules, case, trial, steps, intake)
+        with set_up_trial(server, rules, case) as ready:
+            trial = ready.trial
+            ready.begin(quieten(server, rules.settle_seconds))
+            steps = ready.work()
+            if isinstance(ready.meter, Sampling):
+                trial.states = ready.meter.states
+            ready.finish(steps)
     except BaseException as error:
         if rules.sampler:
             rules.sampler.close()  # It may still be sampling.
@@ -122,11 +176,9 @@ def run_trial(server: Server, rules: Rules, case: Case) -> Trial:
     return trial
 
 
-def _intake_for(rules: Rules, case: Case, db: Session) -> Intake | None:
-    if rules.rows is None:
-        return None
-    into = rules.into if case.into is None else case.into
-    return Intake(rules.rows, db, into)
+def table_of(rules: Rules, case: Case) -> str | None:
+    """Return the table that the case's rows must arrive in."""
+    return rules.into if case.into is None else case.into
 
 
 @contextmanager
@@ -169,32 +221,6 @@ def quieten(server: Server, most_seconds: float) -> dict[str, float]:
     upkeep.flush(server, upkeep.written_since_flush(server)[:_MOST_TABLES_FLUSHED])
     gc.collect(1)  # Or Python would collect the set-up's garbage during the work.
     return settle(server, most_seconds)
-
-
-def begin(context: TrialContext, meter: Counters, case: Case, level: dict[str, float]) -> Trial:
-    """Return a trial that holds the conditions before the work. `level` is what `quieten` returned."""
-    connections = max((count for count, _ in case.workload.demands()), default=case.connections)
-    before = level | conditions(context.server, context.db, meter.sees_syncs) | {"connections": connections}
-    return Trial(samples={BEFORE: before})
-
-
-def finish(
-    context: TrialContext, rules: Rules, case: Case, trial: Trial, steps: dict[str, Step], intake: Intake | None
-) -> None:
-    """Record the steps in the trial, and prove their work. A proof that fails raises, as `require` does."""
-    note_purge_target(context.server)
-    _record_steps(trial, steps)
-    trial.samples[AFTER] = _state_after(context, trial)
-    _require_clean_sessions(context.db, case, trial)
-    if rules.needs_work:
-        work = sum(step.metrics["work"] for step in steps.values())
-        require(work, "it did no work: it has to take rows, change rows or return a count")
-    if intake:
-        intake.prove()
-        context.db.execute("COMMIT")
-    for check in (rules.check, case.check):
-        if check:
-            trial.samples[AFTER] |= _run_check(check, context.db)
 
 
 def _record_steps(trial: Trial, steps: dict[str, Step]) -> None:

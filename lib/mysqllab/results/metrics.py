@@ -36,6 +36,7 @@ _ALL = [
     Metric("machine_cpu", "s", "step"),
     Metric("window_seconds", "s", "step"),
     Metric("log_syncs", "syncs", "step"),
+    Metric("paused_turns", "turns", "step"),
     Metric("statements", "statements", "status", "Questions"),
     Metric("inserts", "statements", "status", "Com_insert Com_insert_select Com_load"),
     Metric("commits", "statements", "status", "Com_commit"),

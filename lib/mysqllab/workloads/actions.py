@@ -44,6 +44,9 @@ class ActionList(Workload):
     def steady_seconds(self, time_box: float | None) -> float | None:
         return time_box
 
+    def can_pause(self) -> bool:
+        return True
+
     def _go(self, context: TrialContext, _: float | None) -> dict[str, Step]:
         """Run the actions once, on the clock. A time box is ended by the feed, which then runs out of rows."""
         db = context.db
@@ -95,6 +98,9 @@ class Steps(Workload):
 
     def step_names(self) -> list[str]:
         return list(self.steps)
+
+    def can_pause(self) -> bool:
+        return all(workload.can_pause() for workload in self.steps.values())
 
     def unprepared(self) -> Workload:
         return Steps({name: workload.unprepared() for name, workload in self.steps.items()})

@@ -76,6 +76,10 @@ class Workload(Protocol):
         """The length of a trial, if its work can stop and go on at any moment, and so be sliced."""
         return None
 
+    def can_pause(self) -> bool:
+        """Whether it uses only the context's session and its clock, so that both can be paused with the server."""
+        return False
+
     def unprepared(self) -> "Workload":
         """The same, with no prepared statements."""
         return self

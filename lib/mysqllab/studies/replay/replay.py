@@ -6,6 +6,7 @@ from dataclasses import replace
 from mysqllab.analysis.outcome import FLOOR_SHARE, MOST_OMITTED
 from mysqllab.errors import BadInput
 from mysqllab.inputs.log import Log
+from mysqllab.measuring.scheduler import short_rounds
 from mysqllab.results.evidence import Evidence, NextQuery, QueryEvidence
 from mysqllab.servers.base import Server
 from mysqllab.studies.replay import tables
@@ -17,7 +18,7 @@ from mysqllab.studies.replay.load import Load
 from mysqllab.studies.replay.next_version import try_next_version
 from mysqllab.studies.replay.objects import Redefined, SchemaObjects
 from mysqllab.studies.replay.policy import Policy
-from mysqllab.studies.replay.rounds import Paired, first_rounds
+from mysqllab.studies.replay.rounds import Paired
 from mysqllab.studies.replay.sides import BEFORE_AND_AFTER, Pair, Side
 from mysqllab.studies.replay.timing import TimedQuery, can_repeat
 from mysqllab.studies.replay.weighing import Weighing, case_name, whole_log, with_timings
@@ -134,7 +135,7 @@ class Replay:
             timed = TimedQuery.of(tally.query, tally.to_time, tally.scale)
             if timed.writes and self.evidence.servers_differ and tally.to_time.count >= _ENOUGH_COMMITS:
                 continue
-            seconds = timed.turn_seconds * first_rounds(self._rounds)
+            seconds = timed.turn_seconds * short_rounds(self._rounds)
             if seconds <= seconds_left or not cases:
                 seconds_left -= seconds
                 cases += self._pair_of_cases(

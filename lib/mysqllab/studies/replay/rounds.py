@@ -1,37 +1,34 @@
-"""Rounds for the timed passes, in which each piece of work takes a turn on both servers.
+"""The rounds of the timed passes, in which each piece of work takes a turn on both servers.
 
 A case with its own connections, counters and sampling would take ten times as long to set up as a query takes to run.
 So all the queries share one connection to each server.
 """
 
 import random
-import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-
-import pandas as pd
 
 from mysqllab.analysis.findings import findings
 from mysqllab.analysis.outcome import is_cleared, speed_of
-from mysqllab.analysis.paired import INTERIM_SHARES, MIN_ROUNDS
 from mysqllab.errors import BadInput, Rejected
 from mysqllab.measuring.conditions import conditions
-from mysqllab.results.model import BEFORE, SAMPLE_COLUMNS, Design, Measurement, Problem
+from mysqllab.measuring.recording import Recording
+from mysqllab.measuring.scheduler import Effort, Scheduler, short_rounds
+from mysqllab.measuring.trial import Trial
+from mysqllab.results.model import BEFORE, Design, Measurement, Problem
 from mysqllab.results.store import Recorder
 from mysqllab.studies.replay.load import Load
 from mysqllab.studies.replay.runner import Runner
 from mysqllab.studies.replay.sides import Pair
 from mysqllab.studies.replay.timing import TimedQuery
-from mysqllab.views.progress import Progress
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.protocol import ONLY_STEP, RunWork, TrialContext, Workload
 
-_FEWEST_ROUNDS = 10  # before the first interim analysis, if there are to be verdicts
-# Two identical servers differ in speed by a few percent. They are restarted between rounds,
+# Two identical servers differ in speed by a few percent. They are replaced between rounds,
 # so that the interval includes that.
-_RESTARTS = 4
-_RESTARTS_UNDER_LOAD = 3  # enough for its one comparison, where many have to share the error rate
+_SERVER_SETS = 4
+_SERVER_SETS_UNDER_LOAD = 3  # enough for its one comparison, where many have to share the error rate
 
 
 @dataclass(frozen=True)
@@ -46,13 +43,6 @@ class Paired(Workload):
         raise BadInput("These cases are from a replay, and cannot be measured together with others.")
 
 
-def first_rounds(rounds: int) -> int:
-    """A turn is short, so the replay takes twice the rounds that were asked for."""
-    if rounds < MIN_ROUNDS:
-        return rounds
-    return max(2 * rounds, _FEWEST_ROUNDS)
-
-
 @dataclass(frozen=True)
 class _CasePair:
     before: str
@@ -60,104 +50,73 @@ class _CasePair:
     paired: Paired
 
 
-class PairedRounds:
-    def __init__(self, recorder: Recorder, design: Design, cases: Sequence[Case], seed: int) -> None:
-        self._recorder = recorder
-        self._design = replace(design, looks=((0, 1),), sliced=tuple(case.name for case in cases))
+def measure_pairs(
+    recorder: Recorder, design: Design, cases: Sequence[Case], seed: int, rounds: int, budget: float
+) -> Measurement:
+    recording = Recording(recorder, replace(design, sliced=tuple(case.name for case in cases)))
+    paired = _PairedRounds(recording, cases, seed, short_rounds(rounds))
+    return Scheduler(recording, paired, Effort(rounds, budget, paired.not_cleared)).run()
+
+
+class _PairedRounds:
+    """It is the `Rounds` of a scheduler."""
+
+    def __init__(self, recording: Recording, cases: Sequence[Case], seed: int, first_rounds: int) -> None:
+        self._recording = recording
         self._pairs = []
         for before, after in zip(cases[::2], cases[1::2], strict=False):
             if not isinstance(before.workload, Paired) or before.workload != after.workload:
                 raise BadInput(f"The case {after.name!r} is not from a replay. Give it to lab.measure.")
             self._pairs.append(_CasePair(before.name, after.name, before.workload))
         self._order = random.Random(seed)
-        self._samples: list[tuple[str, str, int, str, str, float]] = []
-        self._problems: dict[str, Problem] = {}
-        self._round = 0
-        self._restarts = 0
+        self._runners: list[Runner] = []
+        self._conditions: list[dict[str, float]] = []
+        self.first_rounds = first_rounds
+        self.replaces_servers = any(pair.paired.servers.can_copy for pair in self._pairs)
 
-    def run(self, rounds: int, budget: float) -> Measurement:
-        """After each interim analysis, the pairs that are still open get as many rounds again, within the budget."""
-        deadline = time.monotonic() + budget
-        rounds = first_rounds(rounds)
-        error_share_left = 1.0
-        finished = False
-        self._recorder.begin(self._design)
-        try:
-            self._play(self._pairs, rounds, float("inf"))
-            for error_share in INTERIM_SHARES:
-                if rounds < MIN_ROUNDS or time.monotonic() > deadline:
-                    break
-                self._analyse(error_share)
-                error_share_left -= error_share
-                still_open = self._still_open()
-                if not still_open:
-                    break
-                self._play(still_open, self._round, deadline)
-            self._analyse(error_share_left)
-            finished = True
-        finally:
-            self._recorder.update(self._measurement(finished))
-        return self._measurement(finished)
+    def _sound(self, cases: Sequence[str]) -> list[_CasePair]:
+        wanted = set(cases) - self._recording.problems.keys()
+        return [pair for pair in self._pairs if pair.after in wanted]
 
-    def _measurement(self, finished: bool = True) -> Measurement:
-        samples = pd.DataFrame(self._samples, columns=SAMPLE_COLUMNS).astype({"round": int, "value": float})
-        return Measurement(self._design, samples, dict(self._problems), finished=finished)
-
-    def _analyse(self, error_share: float) -> None:
-        """Record an analysis of the rounds so far, and its share of the 5% that an interval may miss."""
-        self._design = replace(self._design, looks=(*self._design.looks, (self._round, error_share)))
-
-    def _still_open(self) -> list[_CasePair]:
-        if not self._samples:
+    def not_cleared(self, measurement: Measurement, _: float) -> list[str]:
+        """Return the cases whose slowdown is neither shown nor ruled out."""
+        if measurement.samples.empty:
             return []
-        speeds = {finding.case: speed_of(finding) for finding in findings(self._measurement())}
-        sound = [pair for pair in self._pairs if pair.after not in self._problems]
-        return [pair for pair in sound if not is_cleared(speeds[pair.after], pair.paired.threshold)]
+        speeds = {finding.case: speed_of(finding) for finding in findings(measurement)}
+        cases = []
+        for pair in self._sound(list(speeds)):
+            if not is_cleared(speeds[pair.after], pair.paired.threshold):
+                cases += [pair.before, pair.after]
+        return cases
 
-    def _play(self, pairs: Sequence[_CasePair], rounds: int, deadline: float) -> None:
-        is_load = any(isinstance(pair.paired.work, Load) for pair in pairs)
-        restarts = min(_RESTARTS_UNDER_LOAD if is_load else _RESTARTS, rounds)
-        with Progress(self._design.name, rounds) as progress:
-            for restart in range(restarts):
-                pairs = [pair for pair in pairs if pair.after not in self._problems]
-                if not pairs or time.monotonic() > deadline:
-                    return
-                self._play_on_new_servers(pairs, len(range(restart, rounds, restarts)), progress)
+    def groups(self, cases: list[str]) -> list[list[str]]:
+        return [cases]
 
-    def _play_on_new_servers(self, pairs: Sequence[_CasePair], rounds: int, progress: Progress) -> None:
-        servers = pairs[0].paired.servers
+    def server_sets(self, rounds: int) -> int:
+        is_load = any(isinstance(pair.paired.work, Load) for pair in self._pairs)
+        return _SERVER_SETS_UNDER_LOAD if is_load else _SERVER_SETS
+
+    @contextmanager
+    def servers_for(self, cases: list[str]) -> Iterator[None]:
+        pairs = self._sound(cases)
         with ExitStack() as cleanup:
-            sides = cleanup.enter_context(servers.copies(warm=True))
-            runners = [cleanup.enter_context(closing(Runner(side))) for side in sides]
+            sides = cleanup.enter_context(pairs[0].paired.servers.copies(warm=True)) if pairs else []
+            self._runners = [cleanup.enter_context(closing(Runner(side))) for side in sides]
+            self._conditions = [conditions(side.server, side.server.admin, sees_syncs=True) for side in sides]
             for pair in pairs:
                 if isinstance(pair.paired.work, Load):
                     cleanup.callback(pair.paired.work.close)
-            states = [conditions(side.server, side.server.admin, sees_syncs=True) | {"looks": 0} for side in sides]
-            if servers.can_copy:
-                self._restarts += 1
-                states = [state | {"generation": self._restarts} for state in states]
-            for _ in range(rounds):
-                self._take_round(pairs, runners, states)
-                progress.advance()
+            yield
 
-    def _take_round(
-        self, pairs: Sequence[_CasePair], runners: Sequence[Runner], states: Sequence[dict[str, float]]
-    ) -> None:
-        self._round += 1
-        samples = []
+    def play(self, cases: list[str], round_number: int, is_confirming: bool) -> Iterator[tuple[str, Trial]]:
+        pairs = self._sound(cases)
         for pair in self._order.sample(pairs, len(pairs)):
-            if pair.after in self._problems:
-                continue
+            names = [pair.before, pair.after]
             try:
-                turns = pair.paired.work.turn(runners, self._order)
+                turns = pair.paired.work.turn(self._runners, self._order)
             except Rejected as error:
-                self._problems |= dict.fromkeys([pair.before, pair.after], Problem("skipped", str(error)))
+                yield from ((name, Trial(problem=Problem("skipped", str(error)))) for name in names)
                 continue
-            for case, state, metrics in zip([pair.before, pair.after], states, turns, strict=True):
-                steps = {BEFORE: state | {"connections": metrics.pop("connections", 1)}, ONLY_STEP: metrics}
-                for step, values in steps.items():
-                    place = (self._design.name, case, self._round, step)
-                    samples += [(*place, metric, float(value)) for metric, value in values.items()]
-        self._samples += samples
-        if samples:
-            self._recorder.add(samples)
+            for name, before, metrics in zip(names, self._conditions, turns, strict=True):
+                before = before | {"looks": 0, "connections": metrics.pop("connections", 1)}
+                yield name, Trial({BEFORE: before, ONLY_STEP: metrics})

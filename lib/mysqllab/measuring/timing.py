@@ -1,0 +1,106 @@
+"""Choosing how a case is timed, from what its warm-up showed. docs/method.md gives the reasons."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mysqllab.analysis.bottlenecks import bottleneck
+from mysqllab.measuring.trial import Trial
+from mysqllab.results.model import AFTER
+from mysqllab.workloads.case import Case
+from mysqllab.workloads.latency import mean_in_flight
+
+_FEW_MISSES = 0.15  # as a share of the time
+# What each of several clients gets through in a slice, of usual and of slow transactions. With fewer, the start and the
+# end, when they queue less, would flatter the rate.
+_USUAL_TRANSACTIONS = 20
+_SLOW_TRANSACTIONS = 6
+
+PAUSED_TURN_SECONDS = 0.02
+_LONGEST_PAUSED_TRIAL = 10.0  # Seconds. A longer trial averages the noise by itself.
+_CLOSE = 2.5  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
+_FREE_TIME = 0.02  # Syncs that go on during the pauses may make up this share of a case's time.
+_LITTLE_SLEEP = 0.02  # as a share of the time
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """A case's first trial, which is off the record."""
+
+    trial: Trial
+    sampled: dict[str, float]  # what its connections were seen doing
+    expected_seconds: float  # of a trial that counts
+    speed: float
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each cause's share of the time."""
+        metrics = {name: self.trial.total(name) for step in self.trial.samples.values() for name in step}
+        return bottleneck(metrics | self.sampled).shares
+
+
+def shortest_slice(case: Case, warm_up: WarmUp) -> float:
+    """For several clients. A single connection queues for nobody, so any length will do, and this gives 0."""
+    if all(connections == 1 for connections, _ in case.workload.demands()):
+        return 0
+    usual = _USUAL_TRANSACTIONS * warm_up.trial.samples[AFTER].get("latency_mean", 0)
+    return max(usual, _SLOW_TRANSACTIONS * mean_in_flight(warm_up.trial.latencies))
+
+
+def can_be_sliced(case: Case, warm_up: WarmUp, round_seconds: float) -> bool:
+    """Slow work does not fit in a slice. Beyond memory, the cases would read pages for each other."""
+    return shortest_slice(case, warm_up) <= round_seconds and not _is_beyond_memory(warm_up)
+
+
+def _is_beyond_memory(warm_up: WarmUp) -> bool:
+    return warm_up.shares.get("cache misses", 0) > _FEW_MISSES
+
+
+def paused_turn_seconds(warm_up: WarmUp) -> float:
+    """A sync may go on while its server is paused, which on average gives away half of it. Longer turns dilute that."""
+    trial = warm_up.trial
+    sync_seconds = trial.total("log_sync_seconds")
+    share = sync_seconds / trial.total("seconds")
+    half_a_sync = sync_seconds / max(trial.total("log_syncs"), 1) / 2
+    return max(PAUSED_TURN_SECONDS, share * half_a_sync / _FREE_TIME)
+
+
+def can_be_paused(case: Case, warm_up: WarmUp) -> bool:
+    """Work that sleeps, reads a clock of its own or restarts its server would notice the pauses."""
+    trial = warm_up.trial
+    if not case.workload.can_pause() or trial.returned or trial.latencies or trial.restarted:
+        return False
+    if warm_up.sampled.get("seen_asleep", 0) > _LITTLE_SLEEP:
+        return False
+    return warm_up.expected_seconds <= _LONGEST_PAUSED_TRIAL
+
+
+def to_pause(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> list[list[Case]]:
+    """Return the sets of cases that take paused turns. Each is a baseline, with the rivals that come close to it."""
+    able = {case.name: case for case in cases if can_be_paused(case, warm_ups[case.name])}
+    sets = []
+    for baseline in dict.fromkeys(case.baseline for case in able.values()):
+        if baseline not in able:
+            continue
+        own = warm_ups[baseline]
+        if own.expected_seconds < 2 * paused_turn_seconds(own):
+            continue
+        rivals = [
+            case
+            for case in able.values()
+            if case.baseline == baseline != case.name and 1 / _CLOSE <= warm_ups[case.name].speed / own.speed <= _CLOSE
+        ]
+        if rivals:
+            sets.append([able[baseline], *rivals])
+    return _joined(sets)
+
+
+def _joined(sets: list[list[Case]]) -> list[list[Case]]:
+    """Join the sets that share a case, as where a rival is itself the baseline of another."""
+    joined: list[dict[str, Case]] = []
+    for cases in sets:
+        members = {case.name: case for case in cases}
+        for other in [other for other in joined if other.keys() & members.keys()]:
+            joined.remove(other)
+            members = other | members
+        joined.append(members)
+    return [list(members.values()) for members in joined]
