@@ -9,14 +9,14 @@ from itertools import groupby
 
 import psutil
 import pytest
-from support import account, servers_under
+from support import account, eventually, servers_under
 
 from mysqllab import Case, Lab
 from mysqllab.servers.workspace import home
 
 # Each of these statements takes the server some milliseconds.
 HASHING = "DO BENCHMARK(10000, SHA2(RAND(), 512))"
-STATEMENTS = 25
+STATEMENTS = 15
 
 
 def hashing(log=None, name=""):
@@ -60,11 +60,11 @@ def test_long_work_takes_turns_on_servers_that_rotate_and_each_case_has_its_own_
 def test_work_that_would_notice_a_pause_or_is_far_from_its_baseline_keeps_whole_trials(lab):
     cases = [
         Case("baseline", hashing()),
-        Case("sleeps", [HASHING] * (STATEMENTS // 2) + ["DO SLEEP(0.08)"]),
+        Case("sleeps", [hashing(), "DO SLEEP(0.08)"]),
         Case("reads its own clock", lambda db: hashing()(db) or {"waited": 1}),
         Case("far quicker", "DO 1"),
     ]
-    assert "paused_turns" not in lab.measure("whole", cases, unit="s").metrics
+    assert lab.measure("whole", cases, unit="s").mean("paused_turns").isna().all()
 
 
 def test_a_case_that_fails_in_a_turn_is_invalid_and_the_others_keep_their_rounds(lab):
@@ -112,13 +112,10 @@ Lab.open(rounds=3).measure("killed", [Case("a", work), Case("b", work)], unit="s
 
 def test_a_paused_server_goes_when_its_kernel_is_killed(home):
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -signal.SIGKILL
-    deadline = time.monotonic() + 60
-    while (servers_under(home) or any(home.glob("mysqllab-*"))) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not servers_under(home) and not any(home.glob("mysqllab-*"))
+    eventually(lambda: not servers_under(home) and not any(home.glob("mysqllab-*")))
 
 
 def test_a_server_that_we_did_not_start_is_never_paused(host, password):
     with Lab.open(account(host, "paused_dba", "ALL ON *.*"), rounds=3) as remote:
         result = remote.measure("remote", [Case("a", hashing()), Case("b", hashing())], unit="s")
-    assert result.compare("b").finding.rounds == 3 and "paused_turns" not in result.metrics
+    assert result.compare("b").finding.rounds == 3 and result.mean("paused_turns").isna().all()

@@ -119,7 +119,7 @@ def findings_table(measurement: Measurement) -> Table:
         cells = cells.drop(columns="note")
     figures = (_value_heading(design), "relative speed", "95% interval", "rounds")
     risks = [f"⚠ {case.name}: {case.risk}." for case in design.cases if case.risk]
-    caption = "\n".join(filter(None, [design.note, _slices_note(design), *risks]))
+    caption = "\n".join(filter(None, [design.note, _timing_note(measurement), *risks]))
     return Table(cells, tuple(heading in figures for heading in cells.columns), caption)
 
 
@@ -152,13 +152,23 @@ def _finding_row(design: Design, case: CaseRecord, finding: Finding) -> dict[str
     return row
 
 
-def _slices_note(design: Design) -> str:
-    if not design.sliced:
-        return ""
-    which = "The cases"
-    if len(design.sliced) < len(design.cases):
-        which = listed(list(design.sliced))
-    return f"{which} took turns in slices of some milliseconds, so these are burst rates."
+def _timing_note(measurement: Measurement) -> str:
+    """Say which cases took turns. The others ran whole."""
+    design = measurement.design
+    samples = measurement.samples
+    paused = set(samples.case[samples.metric == "paused_turns"])
+    ways = {
+        "took turns in slices of some milliseconds, so these are burst rates": set(design.sliced),
+        "took paused turns: each had a server of its own, and only one ran at a time": paused,
+    }
+    sentences = []
+    for way, chosen in ways.items():
+        names = [case.name for case in design.cases if case.name in chosen]
+        if len(names) == len(design.cases):
+            sentences.append(f"The cases {way}.")
+        elif names:
+            sentences.append(f"{listed(names)} {way}.")
+    return "\n".join(sentences)
 
 
 def bottlenecks_table(measurement: Measurement) -> Table:
