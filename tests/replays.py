@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from mysqllab import Lab
-from mysqllab.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.fingerprint import fingerprint
 
 START = 1_700_000_000  # 14 November 2023
 

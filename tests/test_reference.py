@@ -9,7 +9,7 @@ from reference import code_digest
 from support import ROOT
 
 from mysqllab import open_run
-from mysqllab.analysis.changes import calibration
+from mysqllab.studies.runs.changes import calibration
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 

@@ -20,8 +20,8 @@ _HOMES = {
     "table": "views.tables",
     "sustained": "views.long_run",
     "forecast": "views.forecast",
-    "open_run": "analysis.runs",
-    "compare_runs": "views.comparison",
+    "open_run": "studies.runs.folder",
+    "compare_runs": "studies.runs.comparison",
     "LabError": "errors",
 }
 __all__ = list(_HOMES)

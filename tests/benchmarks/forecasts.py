@@ -24,7 +24,7 @@ from pairs import run, seconds
 
 from mysqllab import Lab, Rows, column
 from mysqllab.data.encode import as_values
-from mysqllab.sql.script import Script
+from mysqllab.inputs.sql.script import Script
 
 FOLDER = Path("runs/forecasts").absolute()
 POOL_MB = 100

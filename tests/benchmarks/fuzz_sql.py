@@ -17,11 +17,11 @@ import sql_samples
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.migration_markers import forward_half
+from mysqllab.inputs.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.guard import Guard
+from mysqllab.inputs.sql.readable import readable
+from mysqllab.inputs.sql.script import Script
 from mysqllab.sql import names
-from mysqllab.sql.fingerprint import fingerprint
-from mysqllab.sql.guard import Guard
-from mysqllab.sql.readable import readable
-from mysqllab.sql.script import Script
 
 MOST_BYTES, MOST_SECONDS, LONGEST = 2**30, 10, 100_000
 PIECES = [*"'\"`\\;()@.,:=#\n\0\xa0é😀", "/*", "*/", "/*!", "/*!99999", "/*+", "-- ", "@@", "1e", "\nDELIMITER ", "\\g"]

@@ -7,8 +7,8 @@ import pytest
 from mysqllab import Lab
 from mysqllab.analysis.paired import Estimate
 from mysqllab.connection.catalog import IndexPart, indexes
+from mysqllab.inputs.sql.script import Script
 from mysqllab.results.evidence import Speed, Timing
-from mysqllab.sql.script import Script
 from mysqllab.studies.indexes.candidates import Schema, proposals
 from mysqllab.studies.indexes.ddl import built, label
 from mysqllab.studies.indexes.heavy import Search

@@ -4,7 +4,7 @@ import pytest
 
 from mysqllab.connection import catalog, variables
 from mysqllab.connection.catalog import ForeignKey, IndexPart, SchemaObject
-from mysqllab.connection.reach import Reach
+from mysqllab.inputs.reach import Reach
 
 SCHEMA = "cat`s 100%"
 SETUP = [

@@ -13,8 +13,8 @@ from mysqllab.connection.variables import variables
 from mysqllab.errors import BadInput, Rejected
 from mysqllab.inputs.admission import admit
 from mysqllab.inputs.pasted import statements
+from mysqllab.inputs.sql.script import Script
 from mysqllab.servers.targets import server_for
-from mysqllab.sql.script import Script
 
 
 @pytest.fixture

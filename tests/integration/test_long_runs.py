@@ -12,7 +12,7 @@ from commands import command, edit_json
 from support import OPEN, cli_command, eventually, notebook, servers_under
 
 from mysqllab import compare_runs, open_run
-from mysqllab.analysis.runs import runs_in
+from mysqllab.studies.runs.folder import runs_in
 
 pytestmark = pytest.mark.on_disk
 

@@ -9,7 +9,7 @@ import pytest
 from support import running
 
 from mysqllab.errors import BadInput
-from mysqllab.sql.script import Script
+from mysqllab.inputs.sql.script import Script
 from mysqllab.studies.migrations.apply import apply_migration
 from mysqllab.studies.migrations.checks import check_statements
 from mysqllab.studies.migrations.views import doubts, harms, statements_table

@@ -5,7 +5,7 @@ from support import managed_account
 
 from mysqllab import Lab, decide
 from mysqllab.errors import BadInput, Rejected, Skipped
-from mysqllab.sql.script import Script
+from mysqllab.inputs.sql.script import Script
 from mysqllab.views.forecast import Forecast
 
 DUMP = """

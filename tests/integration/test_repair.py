@@ -8,7 +8,7 @@ from replays import numbers, two_servers, untimed
 from support import PASSWORD, account, running
 
 from mysqllab import Lab, LabError
-from mysqllab.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.fingerprint import fingerprint
 
 SECRET = "zebra7"
 DUMP = f"""

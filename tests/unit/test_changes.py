@@ -2,7 +2,7 @@
 
 import pytest
 
-from mysqllab.sql.script import Script
+from mysqllab.inputs.sql.script import Script
 from mysqllab.studies.migrations.change import parse_change
 from mysqllab.studies.migrations.decision import Choice, Verdict, verdict_of
 from mysqllab.studies.migrations.steps import displayed, steps

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mysqllab.sql.fingerprint import as_text, fingerprint, lacks_values, shape
-from mysqllab.sql.readable import readable
-from mysqllab.sql.session_mode import SessionMode
+from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, lacks_values, shape
+from mysqllab.inputs.sql.readable import readable
+from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.sql.tokens import DEFAULT, Mode
 
 ANSI = Mode(ansi_quotes=True)

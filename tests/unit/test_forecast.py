@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mysqllab.analysis.scale import FARTHEST, MB, SMALLEST_POOL, scale_for, size_at, time_at
-from mysqllab.data.growth import resized
 from mysqllab.data.table_column import Column
 from mysqllab.errors import BadInput
+from mysqllab.inputs.growth import resized
 
 POOL = "innodb_buffer_pool_size"
 

@@ -12,7 +12,7 @@ from pymysql.converters import escape_string
 from mysqllab import LabError
 from mysqllab.inputs import files, log, log_queries
 from mysqllab.inputs.log import read_log
-from mysqllab.sql.fingerprint import as_text, fingerprint, shape
+from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, shape
 
 BANNER = b"""/rdsdbbin/mysql/bin/mysqld, Version: 8.0.40 (Source distribution). started with:
 Tcp port: 3306  Unix socket: /run/mysql.sock

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mysqllab.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.fingerprint import fingerprint
 from mysqllab.studies.repair.clauses import Outline
 from mysqllab.studies.repair.rewrites import for_new_syntax
 from mysqllab.studies.repair.settings import bisect

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.pasted import statements
+from mysqllab.inputs.sql.guard import Guard, Source
+from mysqllab.inputs.sql.script import Script
+from mysqllab.inputs.sql.splitter import pieces
 from mysqllab.sql import names
-from mysqllab.sql.guard import Guard, Source
-from mysqllab.sql.script import Script
-from mysqllab.sql.splitter import pieces
 from mysqllab.sql.tokens import tokens
 from mysqllab.studies.variants.reading import read_variants
 from mysqllab.studies.variants.values import Values

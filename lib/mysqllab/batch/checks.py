@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from mysqllab.analysis.runs import stored_results
 from mysqllab.batch.profiles import Batch, Job
 from mysqllab.errors import BadInput
 from mysqllab.results.provenance import client_provenance
@@ -14,6 +13,7 @@ from mysqllab.servers.base import Server
 from mysqllab.servers.describe import describe
 from mysqllab.servers.remote import RemoteServer
 from mysqllab.servers.targets import server_for
+from mysqllab.studies.runs.folder import stored_results
 from mysqllab.views.progress import tell
 from mysqllab.workloads.clients.pool import workers_for
 

@@ -6,7 +6,7 @@ from mysqllab.batch import catalog, folders, report
 from mysqllab.batch.execute import execute
 from mysqllab.batch.profiles import Job
 from mysqllab.batch.status import FAILED, PASSED
-from mysqllab.views.comparison import compare_runs
+from mysqllab.studies.runs.comparison import compare_runs
 from mysqllab.views.progress import tell
 
 _TIMEOUT_SECONDS = 1800

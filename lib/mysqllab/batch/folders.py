@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from mysqllab.analysis.runs import runs_in
 from mysqllab.errors import BadInput
+from mysqllab.studies.runs.folder import runs_in
 
 _RUNS = Path("runs")
 

@@ -19,11 +19,11 @@ from pygments.lexers import PythonLexer
 
 from mysqllab.analysis.claims import credits
 from mysqllab.analysis.paired import MIN_ROUNDS
-from mysqllab.analysis.runs import runs_in, stored_findings, stored_results
 from mysqllab.batch import catalog
 from mysqllab.batch.answers import Answer, answers_in, decisions, headlines, read_cells, tags_of
 from mysqllab.results.model import Finding, Measurement
 from mysqllab.results.store import read_claims, read_record, read_results, reading, write_text
+from mysqllab.studies.runs.folder import runs_in, stored_findings, stored_results
 from mysqllab.views import charts
 from mysqllab.views.markup import escape_markdown
 from mysqllab.views.numbers import duration, ratio_with_interval, times

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mysqllab.analysis.runs import findings_of, runs_in, stored_findings
 from mysqllab.batch import folders, report
 from mysqllab.batch.checks import check_resume, check_targets, parameters_of, try_server
 from mysqllab.batch.compare import write_comparison
@@ -19,6 +18,7 @@ from mysqllab.results.store import FORMAT_VERSION, CannotWrite, read_record, rea
 from mysqllab.servers.local import sharing_templates
 from mysqllab.servers.targets import clean
 from mysqllab.servers.workspace import sweep
+from mysqllab.studies.runs.folder import findings_of, runs_in, stored_findings
 from mysqllab.views.numbers import duration
 from mysqllab.views.progress import tell
 

@@ -6,10 +6,10 @@ from mysqllab.connection import catalog
 from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.inputs.pasted import naming
+from mysqllab.inputs.sql.guard import OWN_ROWS, Guard, Source
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.servers.base import Server
 from mysqllab.sql.grammar import assignments
-from mysqllab.sql.guard import OWN_ROWS, Guard, Source
-from mysqllab.sql.script import Statement
 
 # Which of these a server has, and lets the account read, depends on its version and on the account.
 _LOADABLE_FUNCTIONS = ("SELECT udf_name FROM performance_schema.user_defined_functions", "SELECT name FROM mysql.func")

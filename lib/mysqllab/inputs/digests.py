@@ -6,8 +6,8 @@ from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.inputs.log import Entry, Log, require_a_workload
 from mysqllab.inputs.log_queries import NO_VALUES, QueryIndex, Template, other
+from mysqllab.inputs.sql.fingerprint import lacks_values
 from mysqllab.servers.base import Server
-from mysqllab.sql.fingerprint import lacks_values
 
 SAMPLE_IS_CUT = "the server cut its sample off at performance_schema_max_sql_text_length"
 

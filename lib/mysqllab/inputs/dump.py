@@ -15,10 +15,10 @@ from mysqllab.connection.catalog import SYSTEM_SCHEMAS
 from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput
 from mysqllab.inputs.files import chunks
+from mysqllab.inputs.sql.session_mode import SessionMode
+from mysqllab.inputs.sql.splitter import Piece, pieces
 from mysqllab.sql import names
 from mysqllab.sql.grammar import after_account, assignments, subject
-from mysqllab.sql.session_mode import SessionMode
-from mysqllab.sql.splitter import Piece, pieces
 from mysqllab.sql.tokens import DEFAULT, STRING, Mode, Token, key_at, outermost, scan, tokens
 
 UNNAMED = "restored"  # The schema for a dump that names none.

@@ -13,7 +13,7 @@ from typing import Any
 from xopen import xopen
 
 from mysqllab.errors import BadInput
-from mysqllab.sql.keywords import KEYWORDS
+from mysqllab.inputs.sql.keywords import KEYWORDS
 
 DIGESTS_AS_LOG = "performance_schema"  # As a log, this stands for the target's own record of its statements.
 CHUNK = 2**22

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mysqllab.errors import BadInput
-from mysqllab.sql.splitter import LARGEST_STATEMENT, pieces
+from mysqllab.inputs.sql.splitter import LARGEST_STATEMENT, pieces
 
 type Event = Literal["statement", "cut off", "connect", "init db", "reset", "quit", "reopened"]
 

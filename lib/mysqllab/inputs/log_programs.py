@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mysqllab.inputs.log_formats import Record
 from mysqllab.inputs.log_queries import QueryIndex
-from mysqllab.sql.fingerprint import as_text, fingerprint, without_spacing
+from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, without_spacing
 from mysqllab.sql.grammar import plain_statements
 from mysqllab.sql.tokens import key_at, outermost, tokens
 

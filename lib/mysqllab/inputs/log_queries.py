@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mysqllab.inputs.log_roles import NOT_SQL, Purpose, Role, in_schema, purpose_of
-from mysqllab.sql.fingerprint import as_text, fingerprint, shape, without_spacing
+from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, shape, without_spacing
 from mysqllab.sql.grammar import QUERIES
 from mysqllab.sql.tokens import DEFAULT, Mode
 

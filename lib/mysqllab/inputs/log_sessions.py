@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from mysqllab.inputs.log_formats import Record, parse_time
 from mysqllab.inputs.log_queries import CUT_OFF, NO_VALUES, LoggedQuery, QueryIndex, Template, other
-from mysqllab.sql.fingerprint import as_text, lacks_values
+from mysqllab.inputs.sql.fingerprint import as_text, lacks_values
+from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.sql.grammar import assignments
-from mysqllab.sql.session_mode import SessionMode
 from mysqllab.sql.tokens import Mode, key_at, tokens
 
 _MOST_SESSIONS = 50_000  # a connection that is cut leaves no Quit, so the longest idle are given up

@@ -9,7 +9,7 @@ from mysqllab.errors import BadInput
 from mysqllab.inputs.files import chunks, is_sql_path, one_or_several, paths_in
 from mysqllab.inputs.migration_markers import forward_half
 from mysqllab.inputs.pasted import naming
-from mysqllab.sql.script import MOST_CHARACTERS, Script, Statement, require_size
+from mysqllab.inputs.sql.script import MOST_CHARACTERS, Script, Statement, require_size
 
 _SQL_FILE = re.compile(r".*\.sql(?:\.(?:gz|zst|xz|bz2))?", re.IGNORECASE)
 # What tools and people keep beside migrations. Any other file may be a migration, and is never passed over.

@@ -2,7 +2,7 @@
 
 import re
 
-from mysqllab.sql.splitter import pieces
+from mysqllab.inputs.sql.splitter import pieces
 
 _TOOL = r"(?:migrate|migration|goose|micrate|rambler|sql-migrate)"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mysqllab.errors import BadInput, Rejected, Unavailable
 from mysqllab.inputs.files import one_or_several
-from mysqllab.sql.script import Script, Statement, require_size
+from mysqllab.inputs.sql.script import Script, Statement, require_size
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from mysqllab.connection.bulk import insert_statement, load_statement
 from mysqllab.connection.catalog import Column, SchemaObject
 from mysqllab.connection.session import Session, quoted
 from mysqllab.data.encode import as_tsv
-from mysqllab.data.growth import resized
 from mysqllab.data.table_column import MOMENTS, NUMBERS
-from mysqllab.sql.tables import Definition, Key
+from mysqllab.inputs.growth import resized
+from mysqllab.inputs.sql.tables import Definition, Key
 from mysqllab.sql.tokens import tokens
 
 # Rough sizes in bytes, for estimating how large a table is in InnoDB.

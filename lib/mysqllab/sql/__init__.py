@@ -1,1 +1,1 @@
-"""The only place that reads SQL text."""
+"""The one lexer, and what a statement's tokens say about its type and the names in it."""

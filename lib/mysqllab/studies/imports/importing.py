@@ -12,19 +12,19 @@ import pyarrow as pa
 
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection.session import quoted
-from mysqllab.data.growth import sorted_by
 from mysqllab.errors import BadInput
 from mysqllab.inputs.admission import admit
 from mysqllab.inputs.data_file import open_data_file
 from mysqllab.inputs.files import paths_in
+from mysqllab.inputs.growth import sorted_by
 from mysqllab.inputs.pasted import naming, statements
 from mysqllab.inputs.reading import parse_reading
+from mysqllab.inputs.sql.script import Script
 from mysqllab.inputs.table_model import TableModel, rows_in_an_insert
 from mysqllab.measuring.models import Sizing
 from mysqllab.servers.base import Server
 from mysqllab.servers.workspace import Workspace
 from mysqllab.sql.names import created
-from mysqllab.sql.script import Script
 from mysqllab.sql.tokens import outermost
 from mysqllab.studies.imports.matching import match_columns, sources_for, without_ignored
 from mysqllab.studies.imports.plans import LATER, SESSION, Plan, deferred_keys, parse_plan

@@ -6,8 +6,8 @@ from typing import Any
 
 from mysqllab.connection.bulk import EXACT
 from mysqllab.errors import unknown
+from mysqllab.inputs.sql.tables import Key
 from mysqllab.inputs.table_model import TableModel
-from mysqllab.sql.tables import Key
 
 # The session of every load. It takes no notes, since the rows were screened and their rounding was reported then.
 SESSION = f"{EXACT}, sql_notes = 0, autocommit = 1, foreign_key_checks = 1"

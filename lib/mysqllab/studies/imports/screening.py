@@ -18,8 +18,8 @@ from mysqllab.connection.catalog import Column
 from mysqllab.connection.session import Session
 from mysqllab.data.encode import as_tsv
 from mysqllab.errors import BadInput, Rejected, Unavailable
+from mysqllab.inputs.sql.tables import Key
 from mysqllab.inputs.table_model import TableModel
-from mysqllab.sql.tables import Key
 from mysqllab.studies.imports.keys import refuse_duplicates, refuse_orphans
 from mysqllab.studies.imports.source import literal
 from mysqllab.studies.imports.staging import CHANGED, REFUSED, Staging

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from mysqllab.connection import catalog
 from mysqllab.connection.catalog import Column, Index, IndexPart
 from mysqllab.connection.session import Session
-from mysqllab.sql.fingerprint import as_text
+from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.studies.indexes.columns import Key, Name, Use, uses_in
 from mysqllab.studies.replay.tally import Sample
 

@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from mysqllab.connection.catalog import IndexPart
-from mysqllab.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.fingerprint import fingerprint
 
 type Name = tuple[str, str]  # a schema and a table, in lower case as all names here are
 type Key = str | IndexPart  # a column's name, or else a descending column or an expression

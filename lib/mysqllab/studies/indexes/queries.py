@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from mysqllab.sql.readable import readable
+from mysqllab.inputs.sql.readable import readable
 from mysqllab.studies.indexes.candidates import Schema
 from mysqllab.studies.indexes.columns import Name, Unreadable, Use
 from mysqllab.studies.replay.history import Query

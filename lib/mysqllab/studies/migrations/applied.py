@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mysqllab.analysis.scale import Range
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.inputs.table_model import TableModel
 from mysqllab.sql.grammar import CHANGES
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations.change import Change, SchemaChange
 from mysqllab.studies.migrations.executing import Execution
 from mysqllab.studies.migrations.plans import Plan

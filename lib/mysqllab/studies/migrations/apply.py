@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.admission import admit
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations.applied import Applied
 from mysqllab.studies.migrations.checks import real_row_counts
 from mysqllab.studies.migrations.costs import Forecaster, needs_forecast

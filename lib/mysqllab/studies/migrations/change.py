@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.sql.grammar import subject
-from mysqllab.sql.script import Statement
 from mysqllab.sql.tokens import NAME, STRING, Token, key_at, outermost
 from mysqllab.studies.migrations.names import (
     TableName,

@@ -6,8 +6,8 @@ from typing import Any
 from mysqllab.errors import BadInput, Mistakes, Rejected, Unavailable, unknown
 from mysqllab.inputs.admission import admit
 from mysqllab.inputs.migration_files import read_change
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.servers.base import Server
-from mysqllab.sql.script import Statement
 from mysqllab.sql.tokens import Mode
 from mysqllab.studies.migrations.names import TableName, readers_tables
 from mysqllab.studies.migrations.steps import PASSIVE_VERBS, one_of_each_kind

@@ -12,12 +12,12 @@ import pandas as pd
 from mysqllab.analysis.forecast import extra_disk, ranges
 from mysqllab.analysis.scale import FEWEST_ROWS, Model, Scale
 from mysqllab.errors import BadInput, Rejected, Unavailable
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.measuring.models import scale_on
 from mysqllab.measuring.observe import observe
 from mysqllab.measuring.trial import Rules
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations.applied import Applied
 from mysqllab.studies.migrations.change import RowChange
 from mysqllab.studies.migrations.plans import Plan, in_chunks

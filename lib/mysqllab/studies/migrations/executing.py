@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, Rejected, Unavailable
-from mysqllab.sql.script import Script, Statement
+from mysqllab.inputs.sql.script import Script, Statement
 from mysqllab.sql.tokens import key_at
 from mysqllab.studies.migrations.change import Change, SchemaChange
 from mysqllab.studies.migrations.plans import Plan, run_as_written

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 
 from mysqllab.connection import catalog
 from mysqllab.errors import LabError, Rejected, Unavailable
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.servers.base import Server
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations import bookkeeping, views
 from mysqllab.studies.migrations.apply import apply_migration
 from mysqllab.studies.migrations.command import Command, Ending, run_command, where_the_output_is

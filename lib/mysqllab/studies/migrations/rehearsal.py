@@ -8,10 +8,10 @@ from itertools import takewhile
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.errors import Rejected, unknown
 from mysqllab.inputs.log import Log
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.measuring.models import Sizing
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations.applied import Applied
 from mysqllab.studies.migrations.apply import with_forecasts
 from mysqllab.studies.migrations.change import Change, RowChange, parse_change

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.inputs.table_model import TableModel
 from mysqllab.servers.base import Server
 from mysqllab.sql.grammar import CHANGES
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations import plans, programs
 from mysqllab.studies.migrations.applied import Applied, Sample, with_cost_on_dump
 from mysqllab.studies.migrations.change import Change, RowChange, SchemaChange, parse_change

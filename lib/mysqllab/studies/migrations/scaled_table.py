@@ -12,8 +12,8 @@ from mysqllab.connection.catalog import ForeignKey, SchemaObject
 from mysqllab.connection.session import Session, quoted
 from mysqllab.data.encode import as_literals
 from mysqllab.errors import BadInput
+from mysqllab.inputs.sql.tables import Key
 from mysqllab.inputs.table_model import TableModel, fill
-from mysqllab.sql.tables import Key
 from mysqllab.studies.migrations.names import TableName
 from mysqllab.studies.migrations.scratch import leniently
 from mysqllab.workloads.case import require

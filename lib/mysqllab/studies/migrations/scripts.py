@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mysqllab.sql.script import Statement
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.studies.migrations.applied import Applied
 from mysqllab.studies.migrations.steps import SCHEMA_VERBS
 

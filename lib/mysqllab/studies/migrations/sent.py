@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from mysqllab.connection.session import quoted
 from mysqllab.inputs.log_roles import Role, purpose_of
-from mysqllab.sql.fingerprint import as_text, fingerprint
+from mysqllab.inputs.sql.fingerprint import as_text, fingerprint
+from mysqllab.inputs.sql.readable import readable
+from mysqllab.inputs.sql.script import Statement
+from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.sql.grammar import assignments, verb
-from mysqllab.sql.readable import readable
-from mysqllab.sql.script import Statement
-from mysqllab.sql.session_mode import SessionMode
 from mysqllab.sql.tokens import DEFAULT, VARIABLE, Mode, key_at, tokens
 from mysqllab.studies.migrations.names import words_in
 from mysqllab.studies.migrations.recording import Logged

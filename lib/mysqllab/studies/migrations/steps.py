@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from mysqllab.connection import catalog
-from mysqllab.connection.reach import Reach
 from mysqllab.connection.session import Session
-from mysqllab.sql.fingerprint import fingerprint
+from mysqllab.inputs.reach import Reach
+from mysqllab.inputs.sql.fingerprint import fingerprint
+from mysqllab.inputs.sql.readable import readable
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.sql.grammar import CHANGES, QUERIES, subject
-from mysqllab.sql.readable import readable
-from mysqllab.sql.script import Statement
 from mysqllab.sql.tokens import Token, key_at
 from mysqllab.studies.migrations.change import Change, SchemaChange
 from mysqllab.studies.migrations.names import TableName, position_of, readers_schemas, table_name, words_in

@@ -12,9 +12,9 @@ from mysqllab.analysis.scale import Model
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected
 from mysqllab.inputs.pasted import naming
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.measuring.models import Sizing
 from mysqllab.servers.base import Server
-from mysqllab.sql.script import Statement
 from mysqllab.studies.migrations.change import Change, RowChange, SchemaChange
 from mysqllab.studies.migrations.names import TableName
 from mysqllab.studies.migrations.plans import PROCEDURE, Plan, each_algorithm

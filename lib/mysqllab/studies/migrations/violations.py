@@ -8,9 +8,9 @@ from mysqllab.compare.tables import comparable
 from mysqllab.connection.catalog import Column
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected, Unavailable
+from mysqllab.inputs.sql.tables import Key
 from mysqllab.inputs.table_model import TableModel, type_with_collation
 from mysqllab.servers.base import Server
-from mysqllab.sql.tables import Key
 from mysqllab.sql.tokens import tokens
 from mysqllab.studies.migrations.change import SchemaChange
 from mysqllab.studies.migrations.names import TableName, position_of

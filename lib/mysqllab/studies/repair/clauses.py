@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from mysqllab.connection.session import quoted
-from mysqllab.sql.keywords import RESERVED
+from mysqllab.inputs.sql.keywords import RESERVED
 from mysqllab.sql.tokens import NAME, key_at, tokens
 
 _CLAUSES = {"FROM", "ON", "SET", "WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "INTO", "LOCK"}

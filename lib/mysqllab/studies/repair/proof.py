@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from mysqllab.analysis.outcome import WORK_FACTOR, WORK_ROWS
 from mysqllab.analysis.paired import Estimate
 from mysqllab.errors import Rejected
-from mysqllab.sql.readable import readable
+from mysqllab.inputs.sql.readable import readable
 from mysqllab.studies.repair.records import Candidate, Repair
 from mysqllab.studies.repair.testbed import Baseline, session_in, speed_on, with_candidates
 from mysqllab.studies.replay.comparison import replay_in_lockstep

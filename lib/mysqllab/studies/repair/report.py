@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mysqllab.sql.readable import readable
+from mysqllab.inputs.sql.readable import readable
 from mysqllab.studies.repair.records import BACK_WITHIN, Attempt, Finding, Repair
 from mysqllab.views.numbers import times, times_range
 from mysqllab.views.outcome import marked

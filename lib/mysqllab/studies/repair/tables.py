@@ -8,7 +8,7 @@ from mysqllab.connection import catalog
 from mysqllab.connection.catalog import Column, Index
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected
-from mysqllab.sql.tables import Definition
+from mysqllab.inputs.sql.tables import Definition
 from mysqllab.studies.replay.history import Query
 from mysqllab.studies.replay.replay import Replay
 from mysqllab.studies.replay.sides import Side

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from mysqllab.analysis.paired import Estimate, estimate
 from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import Rejected
-from mysqllab.sql.fingerprint import as_text
+from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.studies.indexes.ddl import built
 from mysqllab.studies.indexes.search import Work, confirm, work
 from mysqllab.studies.repair.records import BACK_WITHIN, Attempt, Candidate, HurtQuery

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mysqllab.compare import ordering
 from mysqllab.compare.results import Match, ResultDigest, match
-from mysqllab.sql.fingerprint import as_text
+from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.studies.replay.connection import Reply, ResultSet
 from mysqllab.studies.replay.history import Statement
 

@@ -10,9 +10,10 @@ from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput
 from mysqllab.inputs.admission import guard_of
 from mysqllab.inputs.log import Entry, Log, LoggedQuery
+from mysqllab.inputs.sql import script
+from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.servers.base import Server
-from mysqllab.sql import names, script
-from mysqllab.sql.fingerprint import as_text
+from mysqllab.sql import names
 from mysqllab.sql.tokens import Mode, tokens
 from mysqllab.studies.replay.objects import SchemaObjects
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mysqllab.connection import catalog
-from mysqllab.connection.reach import Reach
 from mysqllab.connection.session import Session
 from mysqllab.errors import BadInput, Rejected
+from mysqllab.inputs.reach import Reach
 from mysqllab.servers.base import Server
 
 _WORD = re.compile(r"`([^`]+)`|([\w$]+)")

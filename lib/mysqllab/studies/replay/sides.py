@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from mysqllab.connection.variables import set_global
+from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
-from mysqllab.sql.fingerprint import as_text
 from mysqllab.studies.replay.history import Statement
 from mysqllab.workloads.time_limit import limits
 

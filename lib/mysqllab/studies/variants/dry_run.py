@@ -16,11 +16,11 @@ from mysqllab.connection.catalog import Column, SchemaObject
 from mysqllab.connection.session import Session, quoted
 from mysqllab.connection.variables import status
 from mysqllab.errors import BadInput, Rejected
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.results.metrics import METRICS
 from mysqllab.servers.base import Server
 from mysqllab.sql import names
 from mysqllab.sql.grammar import CHANGES
-from mysqllab.sql.script import Statement
 from mysqllab.studies.variants.reading import Variant
 from mysqllab.studies.variants.snapshot import Snapshot, inventory, neutral_settings, tables_among
 from mysqllab.workloads.time_limit import CUT_SHORT

@@ -11,9 +11,9 @@ from mysqllab.connection.session import Session
 from mysqllab.data import column
 from mysqllab.errors import BadInput, unknown
 from mysqllab.inputs.pasted import naming, statements
+from mysqllab.inputs.sql.script import Script, Statement, require_size
 from mysqllab.sql import names
 from mysqllab.sql.grammar import QUERIES
-from mysqllab.sql.script import Script, Statement, require_size
 from mysqllab.sql.tokens import key_at
 from mysqllab.studies.variants.values import Values
 from mysqllab.workloads.clients.work import Work

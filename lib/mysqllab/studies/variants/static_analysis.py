@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.sql import names
 from mysqllab.sql.grammar import QUERIES, assignments, plain_statements, verb
-from mysqllab.sql.script import Statement
 from mysqllab.sql.tokens import STRING, tokens
 from mysqllab.studies.variants.reading import Variant
 

@@ -8,15 +8,15 @@ from functools import cached_property
 from mysqllab.compare.tables import TableDigest, table_digest
 from mysqllab.connection import catalog
 from mysqllab.connection.catalog import SchemaObject
-from mysqllab.connection.reach import Reach
 from mysqllab.connection.session import Session, quoted
 from mysqllab.connection.variables import set_global, variables
 from mysqllab.errors import Rejected, Unavailable
 from mysqllab.inputs.admission import admit, guard_of
 from mysqllab.inputs.pasted import naming
+from mysqllab.inputs.reach import Reach
 from mysqllab.inputs.restore import Database
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.servers.base import Server
-from mysqllab.sql.script import Statement
 from mysqllab.studies.variants.agreement import Agreement
 from mysqllab.studies.variants.dry_run import DryRun, DryRunner
 from mysqllab.studies.variants.reading import Variant

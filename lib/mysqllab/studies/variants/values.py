@@ -15,8 +15,8 @@ from pymysql.converters import escape_timedelta
 from mysqllab.connection.session import Session
 from mysqllab.data import column
 from mysqllab.errors import BadInput
+from mysqllab.inputs.sql.script import Script, Statement
 from mysqllab.sql.grammar import QUERIES, verb
-from mysqllab.sql.script import Script, Statement
 from mysqllab.sql.tokens import tokens
 
 _MOST_ROWS = 10_000  # Values are drawn from at most this many of a SELECT's rows.

@@ -13,9 +13,9 @@ from mysqllab.errors import BadInput
 from mysqllab.inputs.admission import is_for_replication
 from mysqllab.inputs.pasted import naming, statements
 from mysqllab.inputs.restore import Database
+from mysqllab.inputs.sql.script import Script
 from mysqllab.servers.base import Server
 from mysqllab.sql.grammar import CHANGES
-from mysqllab.sql.script import Script
 from mysqllab.studies.variants.dry_run import DryRun
 from mysqllab.studies.variants.reading import Variant
 from mysqllab.studies.variants.static_analysis import analyse, global_settings

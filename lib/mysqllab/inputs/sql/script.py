@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from mysqllab.errors import BadInput
+from mysqllab.inputs.sql.session_mode import SessionMode
+from mysqllab.inputs.sql.splitter import LONGEST_DELIMITER, Piece, pieces
 from mysqllab.sql.grammar import blocks_opened, body, verb
-from mysqllab.sql.session_mode import SessionMode
-from mysqllab.sql.splitter import LONGEST_DELIMITER, Piece, pieces
 from mysqllab.sql.tokens import UNCLOSED, Mode, Token, tokens
 
 MOST_CHARACTERS = 4_000_000

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from mysqllab.inputs.sql.keywords import KEYWORDS
 from mysqllab.sql.grammar import verb
-from mysqllab.sql.keywords import KEYWORDS
 from mysqllab.sql.tokens import NAME, Token, key_at, outermost, tokens
 
 _LONGEST_LIST = 40  # A list of more characters than this is folded.

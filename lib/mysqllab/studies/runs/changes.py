@@ -7,7 +7,7 @@ import pandas as pd
 
 from mysqllab.analysis.findings import mean_trials
 from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, SMALLEST_EFFECT
-from mysqllab.analysis.runs import Run
+from mysqllab.studies.runs.folder import Run
 from mysqllab.results.model import CaseRecord, Design
 
 KEY = ["notebook", "experiment", "case", "baseline"]  # These columns identify a finding.

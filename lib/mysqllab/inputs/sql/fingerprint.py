@@ -8,8 +8,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from mysqllab.inputs.sql.keywords import HINT_NAME, KEYWORDS
 from mysqllab.sql import lexical
-from mysqllab.sql.keywords import HINT_NAME, KEYWORDS
 from mysqllab.sql.lexical import DEFAULT, Mode, for_bytes
 
 _WORD = lexical.WORD_CHARACTER

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mysqllab.analysis import changes
-from mysqllab.analysis.changes import KEY
-from mysqllab.analysis.runs import open_run
+from mysqllab.studies.runs import changes
+from mysqllab.studies.runs.changes import KEY
+from mysqllab.studies.runs.folder import open_run
 from mysqllab.errors import BadInput
 from mysqllab.views import charts
 from mysqllab.views.numbers import MISSING, quantity, ratio_with_interval, times

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mysqllab.errors import BadInput
+from mysqllab.inputs.sql.script import Statement
 from mysqllab.sql.grammar import CHANGES, QUERIES, Assignment, assignments, body, plain_statements, subject, verb
-from mysqllab.sql.script import Statement
 from mysqllab.sql.tokens import STRING, VARIABLE, Mode, Token, key_at, outermost, readings, tokens
 
 # The engines whose tables hold their own rows. A MERGE or FEDERATED table is a way into another table.

@@ -10,9 +10,9 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from mysqllab.errors import BadInput
+from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.sql import lexical
 from mysqllab.sql.grammar import blocks_opened, body
-from mysqllab.sql.session_mode import SessionMode
 from mysqllab.sql.tokens import DEFAULT, Mode, tokens
 
 LARGEST_STATEMENT = 2**28
