@@ -20,8 +20,9 @@ SELECT o.id, o.placed, o.amount FROM orders_{} o WHERE o.customer = {} AND o.sta
 # In a process of its own, so that the peak is this job's.
 READ = """import re, sys, time; from pathlib import Path
 from mysqllab.inputs.dump import Dump; from mysqllab.inputs.log import read_log
+from mysqllab.inputs.dump_parts import Part
 path, started = Path(sys.argv[1]), time.perf_counter()
-read_log([path]) if path.suffix == ".log" else sum(1 for _ in Dump("", str).statements(path, int))
+read_log([path]) if path.suffix == ".log" else sum(1 for _ in Dump("", str).statements(Part(path), int))
 peak = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]  # getrusage would give the parent's
 print(time.perf_counter() - started, int(peak) / 1024)"""
 draw = random.Random(1)

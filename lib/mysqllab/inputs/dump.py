@@ -7,13 +7,14 @@ supplied. A dump that is cut off is an error.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from mysqllab.connection.catalog import SYSTEM_SCHEMAS
 from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput
+from mysqllab.inputs import dump_mariadb
+from mysqllab.inputs.dump_parts import Part
 from mysqllab.inputs.files import chunks
 from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.inputs.sql.splitter import Piece, pieces
@@ -25,11 +26,17 @@ UNNAMED = "restored"  # The schema for a dump that names none.
 _HEAD = 1000  # This many bytes of a statement say what it is about.
 _ROWS = re.compile(rb"(?:insert|replace)\b", re.IGNORECASE)
 _REPLICATION = {"MASTER", "SLAVE", "REPLICA", "REPLICATION"}
+_CLOCK = re.compile(
+    rb"\b(?:now|sysdate|curdate|curtime|unix_timestamp)\s*\(|\b(?:current_|utc_|local)(?:date|time)", re.IGNORECASE
+)
+_USES_VALUES = re.compile(rb"insert|replace|update|delete|set|select", re.IGNORECASE)
+_TYPED_BYTES = 4096  # In a dump that a tool wrote, a longer statement is taken to be the tool's own.
 _NEEDS_NO_SCHEMA = {"SET", "START", "BEGIN", "COMMIT", "SELECT", ""}
 
 # What the comments at the top of a dump say about where it came from.
 _SOURCE_SCHEMA = re.compile(rb"^(?:-- |# )(?:Host: .* )?Database: `?([^`\n]+)`?$", re.MULTILINE)
 _SOURCE_VERSION = re.compile(rb"^(?:-- Server version:?\s+|(?:-- Adminer|# Host:) .*MySQL )(\d+)\.(.*)", re.MULTILINE)
+_FROM_MARIADB = re.compile(rb"^(?:-- MariaDB dump|-- Server version.*MariaDB|/\*M?!999999)", re.MULTILINE)
 # What a tool writes at the top of a dump, and what it then writes at the very end.
 _CLOSING_LINES = {
     b"-- MySQL dump": b"-- Dump completed",
@@ -44,7 +51,7 @@ _REMOVED_MODES = {
 }
 # Before 8.0, utf8mb4 without a collation meant utf8mb4_general_ci. The newer default would sort the rows differently,
 # and find duplicates in unique keys.
-_OLD_COLLATION = b"""/*!80011 SET default_collation_for_utf8mb4 = utf8mb4_general_ci, collation_server =
+OLD_COLLATION = b"""/*!80011 SET default_collation_for_utf8mb4 = utf8mb4_general_ci, collation_server =
     IF(@@collation_server = 'utf8mb4_0900_ai_ci', 'utf8mb4_general_ci', @@collation_server) */"""
 _NEW_COLLATION = b"/*!80011 SET default_collation_for_utf8mb4 = DEFAULT, collation_server = DEFAULT */"
 # mysqldump --compact leaves out these settings, although its tables and rows still need them. It is known by the
@@ -79,7 +86,11 @@ class DumpStatement(NamedTuple):
     @property
     def target(self) -> names.Target | None:
         """The object that it defines or fills, with its schema."""
-        target = names.target(list(islice(self._tokens(), 30)))
+        found = list(islice(self._tokens(), 30))
+        if key_at(found, 0) == "LOAD":
+            name = next((after for token, after in pairwise(found) if token.key == "TABLE"), None)
+            return names.Target("TABLE", self.schema, name.text) if name else None
+        target = names.target(found)
         if target and not target.schema:
             return target._replace(schema=self.schema)
         return target
@@ -175,40 +186,69 @@ def _follow_closing_lines(text: bytes, awaited: dict[bytes, bytes]) -> None:
 
 
 class Dump:
-    """Reads the files of one dump in turn. `on_schema` is called before the first statement that needs each schema."""
+    """Reads the parts that share one session. `on_schema` is called before the first statement that needs each schema.
 
-    def __init__(self, schema: str, on_schema: Callable[[str], None]) -> None:
+    `last_schema` is the schema of the part that came before these.
+    """
+
+    def __init__(self, schema: str, on_schema: Callable[[str], None], last_schema: str = "") -> None:
         self.left_out: Counter[str] = Counter()  # Statements, by what they were about.
+        self.reads_clock = False  # Whether its rows may depend on when it is restored.
+        self.is_from_mariadb = False
+        self._part: Part
         self._asked_schema = schema
         self._on_schema = on_schema
         self._session = SessionMode()
-        self._schema = ""  # The schema in use, or until the file chooses one, the last that was named.
+        self._schema = last_schema  # The schema in use, or until the file chooses one, the last that was named.
         self._has_chosen_schema = False
         self._source_schema = ""  # As the comments at the top of the file name it.
         self._is_in_data = False  # Whether _BEFORE_DATA is in force.
         self._has_set_mode = False
         self._knows_version = False
+        self._generated_columns: dict[names.Target | None, dict[str, bool]] = {}  # Of MariaDB's tables that have any.
 
-    def statements(self, path: Path, advance: Callable[[int], None]) -> Iterator[DumpStatement]:
-        """Yields what to run for one file. Raises, perhaps only at the end, if the file was cut off."""
+    def statements(self, part: Part, advance: Callable[[int], None]) -> Iterator[DumpStatement]:
+        """Yields what to run for one part. Raises, perhaps only at the end, if its file was cut off."""
+        for statement in self._statements(part, advance):
+            yield self._for_mysql(statement) if self.is_from_mariadb else statement
+
+    def _pieces(self, part: Part, advance: Callable[[int], None]) -> Iterator[Piece]:
+        if part.statement:
+            yield Piece(1, b"", part.statement)
+            return
+        for piece in pieces(chunks(part.path, advance), part.path, self._session):
+            yield piece._replace(code=part.mend(piece.code)) if part.mend else piece
+
+    def _statements(self, part: Part, advance: Callable[[int], None]) -> Iterator[DumpStatement]:
+        path = part.path
+        self._part = part
         self._has_chosen_schema = False
         self._source_schema = ""
+        if part.settings:
+            self._has_set_mode = True
+            for code in (*self._leave_data(), *part.settings):
+                yield DumpStatement(1, code, self._schema)
         awaited: dict[bytes, bytes] = {}
         line = 1
-        for piece in pieces(chunks(path, advance), path, self._session):
+        for piece in self._pieces(part, advance):
             line = piece.line
             is_rows = bool(_ROWS.match(piece.code))
             if piece.comments.strip() or not is_rows:
                 _follow_closing_lines(piece.comments + piece.code[:60], awaited)
+                if _FROM_MARIADB.search(piece.comments):
+                    self.is_from_mariadb = True
                 if source := _SOURCE_SCHEMA.search(piece.comments):
                     self._source_schema = source[1].decode(errors="replace").strip()
                 for code in self._settings_taken_for_granted(piece):
                     yield DumpStatement(line, code, self._schema)
-            if piece.ending == "quote" or (piece.ending == "nothing" and piece.code and (is_rows or awaited)):
+            must_end = is_rows or awaited or part.schema
+            if piece.ending == "quote" or (piece.ending == "nothing" and piece.code and must_end):
                 raise BadInput(
                     f"{path} is cut off: the statement on line {line:,} never ends. Make the dump again, or if that "
                     "statement is whole, check its quotes and end it with a semicolon."
                 )
+            if not part.schema and not self.reads_clock:
+                self.reads_clock = self._may_read_clock(piece.code)
             if is_rows and self._is_in_data and self._has_chosen_schema:  # Most of a dump takes this short way.
                 yield DumpStatement(line, piece.code, self._schema, piece.mode)
             elif piece.code:
@@ -222,15 +262,35 @@ class Dump:
         yield DumpStatement(line, b"COMMIT", self._schema)
         yield DumpStatement(line, b"UNLOCK TABLES", self._schema)
 
+    def _may_read_clock(self, code: bytes) -> bool:
+        """A tool writes every value out, so in its dump only a statement that someone has added can ask the time."""
+        if not self._knows_version:
+            return bool(_CLOCK.search(code))
+        if code[:4].upper() == b"CALL":
+            return True
+        return len(code) <= _TYPED_BYTES and bool(_USES_VALUES.match(code) and _CLOCK.search(code))
+
+    def _for_mysql(self, statement: DumpStatement) -> DumpStatement:
+        """One of MariaDB's statements as MySQL takes it."""
+        code = statement.code
+        if code.startswith(b"CREATE TABLE"):
+            if columns := dump_mariadb.generated_columns(code, statement.mode):
+                self._generated_columns[statement.target] = columns
+            code = dump_mariadb.with_bracketed_defaults(code, statement.mode)
+        elif self._generated_columns and statement.is_rows and statement.target in self._generated_columns:
+            columns = self._generated_columns[statement.target]
+            code = dump_mariadb.without_generated_values(code, statement.mode, columns)
+        return statement._replace(code=code)
+
     def _settings_taken_for_granted(self, piece: Piece) -> Iterator[bytes]:
         """Yields the settings that the dump needs from here on, as far as this piece shows what wrote it."""
         if version := _SOURCE_VERSION.search(piece.comments):
             self._knows_version = True
             is_old = int(version[1]) < 8 or b"MariaDB" in version[2]
-            yield _OLD_COLLATION if is_old else _NEW_COLLATION
+            yield OLD_COLLATION if is_old else _NEW_COLLATION
         elif piece.code == _FROM_AN_OLD_MYSQLDUMP and not self._knows_version:
             self._knows_version = True
-            yield _OLD_COLLATION
+            yield OLD_COLLATION
         if piece.code.startswith(_BEFORE_EACH_TABLE) and not self._has_set_mode:
             self._has_set_mode = True
             yield from self._leave_data()
@@ -249,9 +309,10 @@ class Dump:
         found = _byte_tokens(code[:_HEAD], piece.mode)
         first = key_at(found, 0)
         about = key_at(found, subject(found)) if first in ("CREATE", "ALTER", "DROP") else ""
-        is_in_system_schema = self._has_chosen_schema and self._schema.lower() in SYSTEM_SCHEMAS
-        is_data = first in ("INSERT", "REPLACE") or about in ("TABLE", "INDEX")
-        if not is_data:
+        schema = self._schema if self._has_chosen_schema else self._part.schema
+        is_in_system_schema = schema.lower() in SYSTEM_SCHEMAS
+        is_data = first in ("INSERT", "REPLACE", "LOAD") or about in ("TABLE", "INDEX")
+        if not is_data or is_in_system_schema:
             yield from self._leave_data()
 
         if first == "USE" or (about in ("DATABASE", "SCHEMA") and first != "ALTER"):
@@ -264,7 +325,7 @@ class Dump:
             self.left_out["the server's own schemas"] += 1
         else:
             if not self._has_chosen_schema:
-                yield from self._enter(self._asked_schema or self._source_schema or self._schema or UNNAMED)
+                yield from self._enter(schema or self._asked_schema or self._source_schema or self._schema or UNNAMED)
             if is_data and not self._is_in_data:
                 self._is_in_data = True
                 yield _BEFORE_DATA
@@ -305,5 +366,6 @@ class Dump:
         self._schema = schema
         self._has_chosen_schema = True
         self._on_schema(schema)
-        yield f"CREATE DATABASE IF NOT EXISTS {quoted(schema)}".encode()
+        if not self._part.table:  # This statement would wait for all the other chunks that are being loaded.
+            yield f"CREATE DATABASE IF NOT EXISTS {quoted(schema)}".encode()
         yield f"USE {quoted(schema)}".encode()

@@ -12,6 +12,7 @@ from pymysql.constants import ER
 from mysqllab.connection import catalog
 from mysqllab.connection.session import Session
 from mysqllab.inputs.dump import DumpStatement
+from mysqllab.sql.names import Target
 from mysqllab.sql.tokens import STRING, Token, comma_separated, key_at, outermost, tokens
 
 # In a statement that writes rows, any warning but these is looked into.
@@ -23,6 +24,7 @@ _HARMLESS_IN_ROWS = {
 # Other statements warn of many things, and only these count. They are about the rows of a table that is altered or
 # copied, or about a default.
 _CHANGES_IN_OTHER_STATEMENTS = {1048, 1263, 1264, ER.WARN_DATA_TRUNCATED, 1292, 1299, 1366, 1406, 1977, 3854}
+_PLACE = re.compile(r"for column '(.*)' at row (\d+)$")
 # What a byte that is not UTF-8 is decoded to, under errors="surrogateescape".
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
@@ -54,6 +56,8 @@ def has_stray_bytes(statement: DumpStatement) -> bool:
 def first_change(db: Session, statement: DumpStatement, warnings: Sequence[ServerWarning]) -> ServerWarning | None:
     """The first warning that tells of a changed value. `db` is any session that can read the catalog."""
     table = statement.target
+    if table and statement.verb == "LOAD":
+        return _first_change_in_load(db, table, warnings)
     if table is None or statement.verb not in ("INSERT", "REPLACE", "UPDATE"):
         changes = (each for each in warnings if each.code in _CHANGES_IN_OTHER_STATEMENTS and each.level != "Note")
         return next(changes, None)
@@ -76,6 +80,18 @@ def first_change(db: Session, statement: DumpStatement, warnings: Sequence[Serve
     return next((warning for warning in suspects if not _is_expected(warning, rows, types)), None)
 
 
+def _first_change_in_load(db: Session, table: Target, warnings: Sequence[ServerWarning]) -> ServerWarning | None:
+    """LOAD DATA LOCAL only warns, even of a duplicate key. The rows are not at hand, so nearly every warning counts."""
+    columns = catalog.columns(db, table.name, table.schema)
+    enums = {column.name for column in columns if column.data_type == "enum"}
+    for warning in warnings:
+        place = _PLACE.search(warning.message)
+        is_empty_enum = warning.code == ER.WARN_DATA_TRUNCATED and place and place[1] in enums
+        if warning.code == ER.DUP_ENTRY or not (warning.code in _HARMLESS_IN_ROWS or is_empty_enum):
+            return warning
+    return None
+
+
 def _listed_rows(statement: DumpStatement, columns: list[str]) -> list[_Row]:
     """The rows of an INSERT … VALUES into a table with these columns. Any other statement has none."""
     found = _tokens_of(statement)
@@ -95,7 +111,7 @@ def _is_expected(warning: ServerWarning, rows: list[_Row], types: dict[str, str]
     """Whether the warning is about rounding what the dump computes, or about a value that was stored as written."""
     column = ""
     value: list[Token] = []
-    if place := re.search(r"for column '(.*)' at row (\d+)$", warning.message):
+    if place := _PLACE.search(warning.message):
         column = place[1].lower()
         if 0 < int(place[2]) <= len(rows):
             value = rows[int(place[2]) - 1].get(column, [])

@@ -61,7 +61,7 @@ def is_sql_path(given: object) -> bool:
     return is_one_word and given.upper() not in KEYWORDS
 
 
-def _decompressed(path: Path, advance: Callable[[int], None]) -> Iterator[bytes]:
+def decompressed(path: Path, advance: Callable[[int], None]) -> Iterator[bytes]:
     """Yields the file's contents, in chunks that never end between a CR and its LF."""
     lines = 0
     reported = 0
@@ -90,11 +90,13 @@ def chunks(path: Path, advance: Callable[[int], None] = lambda _: None) -> Itera
     What a Windows editor added is taken out again: a byte-order mark, and a CR before each LF.
     """
     is_from_windows = False
-    for number, chunk in enumerate(_decompressed(path, advance)):
+    for number, chunk in enumerate(decompressed(path, advance)):
         if number == 0:
             chunk = chunk.removeprefix(codecs.BOM_UTF8)
             for starts, why in _UNREADABLE.items():
                 if chunk.startswith(starts):
                     raise BadInput(f"{path} {why}.")
+            if chunk[257:265] in (b"ustar\x0000", b"ustar  \0"):
+                raise BadInput(f"{path} is a tar archive. Unpack it, and give the folder or the files in it.")
             is_from_windows = chunk.partition(b"\n")[0].endswith(b"\r")
         yield chunk.replace(b"\r\n", b"\n") if is_from_windows else chunk

@@ -262,7 +262,7 @@ class Lab:
 
     def restore(self, dump: str | Path | Sequence[str | Path], schema: str = "") -> Database:
         """Restore the reader's dump on every server, in place of any earlier one. Raises unless all of it goes in."""
-        paths = paths_in(dump, "dump")
+        paths = paths_in(dump, "dump", folders=True)
         if not paths:
             raise BadInput("`dump` must be a path, or a list of paths.")
         return self._fleet.restore(paths, schema)
