@@ -1,21 +1,25 @@
-"""Whether paused turns give the ratio that whole trials of about a second give. Arguments choose among the parts.
+"""Whether paused turns give the ratio that whole trials give. Arguments choose among the parts.
 
 Where the two differ by more than 5%, that work has to keep whole trials.
 """
 
 import sys
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from random import sample
+
+from numpy import log
+from pairs import PAIRS
+from pytest import MonkeyPatch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from plants import slow_disk
 
 from mysqllab import Case, Lab, Rows, column
+from mysqllab.analysis.paired import estimate
 from mysqllab.measuring import timing
+from mysqllab.measuring.rounds import CaseRounds
 
-WHOLE_ROUNDS = 16
-PAUSED_ROUNDS = 8
 TABLE = "CREATE TABLE {} (id INT PRIMARY KEY, k INT NOT NULL, tag VARCHAR(200) NOT NULL{}) CHARSET=ascii"
 BARE = TABLE.format("t", "")
 INDEXED = TABLE.format("t", ", KEY (k), KEY (tag)")
@@ -71,48 +75,51 @@ def small_redo_log(_):
 def small_commits(count, _):
     """Only one side waits for syncs, so that any time which it got for free would show."""
     inserts = [f"INSERT INTO t VALUES ({n}, 1, 'a')" for n in range(count)]
-    return [Case("computing", "DO BENCHMARK(1000000, SHA2(RAND(), 512))"), Case("commits", inserts)], {"setup": BARE}
-
-
-@contextmanager
-def choosing(to_pause):
-    """Take the choice away from the library."""
-    own = timing.to_pause
-    timing.to_pause = to_pause
-    try:
-        yield
-    finally:
-        timing.to_pause = own
+    return [Case("computing", "DO BENCHMARK(300000, SHA2(RAND(), 512))"), Case("commits", inserts)], {"setup": BARE}
 
 
 def agree(name, experiment, hardware):
+    """Both cases are made to take paused turns, and every other round is played whole instead."""
     chosen = []
+    choose, in_paused_turns = timing.to_pause, CaseRounds._in_paused_turns
 
-    def always(cases, warm_ups, choose=timing.to_pause):
+    def always(cases, warm_ups):
         chosen.append(bool(choose(cases, warm_ups)))
         return [cases]
 
-    with Lab.open(rounds=WHOLE_ROUNDS, hardware=hardware) as lab:
+    def alternating(self, cases, rules, round_number):
+        rotation = round_number // 2
+        if round_number % 2:
+            return in_paused_turns(self, cases, rules, rotation)
+        specs = self._pool.one_each(cases, rotation)
+        return {case.name: self._pool.run(rules, case, spec=specs[case.name]) for case in sample(cases, 2)}
+
+    with MonkeyPatch.context() as patch, Lab.open(rounds=2 * PAIRS, hardware=hardware) as lab:
+        patch.setattr(timing, "to_pause", always)
+        patch.setattr(CaseRounds, "_in_paused_turns", alternating)
         cases, how = experiment(lab)
-        with choosing(lambda *_: []):
-            whole = lab.measure("whole", cases, unit="s", **how)
-        with choosing(always):
-            paused = lab.measure("paused", cases, unit="s", rounds=PAUSED_ROUNDS, **how)
-    ours, truth = (result.compare(cases[1].name).finding for result in (paused, whole))
-    gap = ours.ratio / truth.ratio - 1
-    shown = " against ".join(f"{found.ratio:.2f}× ({found.low:.2f}–{found.high:.2f})" for found in (ours, truth))
-    times = (paused.mean("seconds") / whole.mean("seconds")).round(2).to_dict()
-    choice = "pauses it" if chosen[0] else "keeps whole trials"
-    print(f"{name}: paused {shown} whole, a gap of {gap:+.1%}; times {times}; the library {choice}", flush=True)
-    return abs(gap) <= 0.05 or not chosen[0]
+        steps = lab.measure(name, cases, unit="s", **how).steps
+    seconds = steps.pivot(index="round", columns="case", values="seconds")
+    ratios = seconds[cases[0].name] / seconds[cases[1].name]
+    paused, whole = ratios.iloc[::2], ratios.iloc[1::2]
+    gap = estimate(paused.to_numpy() / whole.to_numpy())
+    times = (seconds.iloc[::2].median() / seconds.iloc[1::2].median()).round(2).to_dict()
+    print(
+        f"{name}: {estimate(paused).centre:.2f}× paused and {estimate(whole).centre:.2f}× whole, "
+        f"a gap of {gap.centre - 1:+.0%} ({gap.low - 1:+.0%} to {gap.high - 1:+.0%}); "
+        f"a round scatters by {log(paused).std():.0%} and {log(whole).std():.0%}; paused over whole time {times}; "
+        f"a trial takes {seconds.mean().mean():.1f} s; the library {'pauses it' if chosen[0] else 'keeps it whole'}",
+        flush=True,
+    )
+    return abs(gap.centre - 1) <= 0.05 or not chosen[0]
 
 
 PARTS = {
     "loads": (loads, None),
     "index_build": (index_build, None),
     "parallel": (parallel, None),
-    "commits": (partial(small_commits, 1000), None),
-    "slow_syncs": (partial(small_commits, 80), partial(slow_disk, sync=5)),
+    "commits": (partial(small_commits, 600), None),
+    "slow_syncs": (partial(small_commits, 50), partial(slow_disk, sync=5)),
     "beyond_memory": (beyond_memory, None),
     "small_redo_log": (small_redo_log, None),
 }

@@ -21,7 +21,7 @@ from pymysql.charset import charset_by_name
 from mysqllab.inputs.dump import OLD_COLLATION
 from mysqllab.inputs.dump_parts import Folder, Part
 from mysqllab.inputs.files import chunks
-from mysqllab.sql.splitter import pieces
+from mysqllab.inputs.sql.splitter import pieces
 from mysqllab.sql.tokens import tokens
 
 _SCHEMA = "-schema-create.sql"
