@@ -15,7 +15,7 @@ _FEW_MISSES = 0.15  # as a share of the time
 _USUAL_TRANSACTIONS = 20
 _SLOW_TRANSACTIONS = 6
 
-PAUSED_TURN_SECONDS = 0.02
+_TURN_SECONDS = 0.03  # A pause costs about a millisecond, and shorter turns would show that in the times.
 _LONGEST_PAUSED_TRIAL = 10.0  # Seconds. A longer trial averages the noise by itself.
 _CLOSE = 2.5  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
 _FREE_TIME = 0.02  # Syncs that go on during the pauses may make up this share of a case's time.
@@ -61,7 +61,7 @@ def paused_turn_seconds(warm_up: WarmUp) -> float:
     sync_seconds = trial.total("log_sync_seconds")
     share = sync_seconds / trial.total("seconds")
     half_a_sync = sync_seconds / max(trial.total("log_syncs"), 1) / 2
-    return max(PAUSED_TURN_SECONDS, share * half_a_sync / _FREE_TIME)
+    return max(_TURN_SECONDS, share * half_a_sync / _FREE_TIME)
 
 
 def can_be_paused(case: Case, warm_up: WarmUp) -> bool:
