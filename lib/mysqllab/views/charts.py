@@ -19,7 +19,7 @@ from mysqllab.results.model import Design, Finding, Measurement
 from mysqllab.views import theme
 from mysqllab.views.numbers import percent, times
 from mysqllab.views.text import Text, say, shortened
-from mysqllab.views.theme import GREY, SERIES, VERDICTS, Chart, Style, canvas, fit_axis, legend, seaborn, wrapped
+from mysqllab.views.theme import GREY, SERIES, VERDICTS, Chart, Style, canvas, fit_axis, legend, wrapped
 
 NOTHING = "There is no chart, because no case could be measured here."
 _THUMBNAIL_ROWS = 6
@@ -84,9 +84,7 @@ def _case_rows(measurement: Measurement, under_bars: bool = False) -> tuple[Char
     row_height = 0.36 if _has_two_lines(labels) else 0.28
 
     with canvas(_title(measurement), 1.45 + len(rows) * row_height, labels) as (picture, axes):
-        seaborn().scatterplot(
-            ticks, x="value", y="y", c=ticks.colour, marker="|", s=120, lw=1, alpha=0.5, zorder=2, ax=axes
-        )
+        axes.scatter(ticks.value, ticks.y, s=120, c=ticks.colour, marker="|", lw=1, alpha=0.5, zorder=2)
         axes.hlines(cases.y, cases.start, cases.end, cases.colour, linewidth=2)
         axes.vlines(baseline_values, cases.y - 0.5, cases.y + 0.5, "black", ":", linewidth=0.8)
         write = fit_axis(axes, "x", [*ticks.value, *cases.start, *cases.end], design.unit, is_log)
@@ -281,12 +279,12 @@ def _lines(points: pd.DataFrame, title: str, x_label: str, unit: str, log_x: boo
         keys[name] |= styles[name]
 
     with canvas(title, 4.3) as (picture, axes):
-        by_series = {"x": "x", "y": "y", "hue": "series", "palette": palette, "legend": False, "ax": axes}
-        seaborn().lineplot(centres, estimator=None, **by_series)
+        for name, line in centres.groupby("series"):
+            axes.plot(line.x, line.y, color=palette[name])
         if not marked.empty:
             _markers(axes, marked, x="x", by="series", styles=styles, size=22)
         if len(points) > len(centres):
-            seaborn().scatterplot(points, s=12, linewidth=0, alpha=0.35, **by_series)
+            axes.scatter(points.x, points.y, s=12, c=points.series.map(palette), linewidth=0, alpha=0.35)
             keys["one trial"] = {"marker": ".", "color": GREY, "alpha": 0.6}
         fit_axis(axes, "x", points.x, x_label, log_x)
         fit_axis(axes, "y", points.y, unit)
@@ -312,7 +310,7 @@ def over_time(data: pd.DataFrame, title: str) -> Chart | Text:
         single_axes.remove()
         panels = picture.figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         for axes, (name, values), colour in zip(panels, data.items(), colours, strict=True):
-            seaborn().lineplot(values, color=colour, ax=axes)
+            axes.plot(values.dropna(), color=colour)
             fit_axis(axes, "y", values, "", log=False, few=True)
             axes.set_title(str(name), loc="left", size=9.5)
         fit_axis(panels[-1], "x", data.index, str(data.index.name), log=False)
@@ -343,18 +341,7 @@ def _has_two_lines(labels: list[str]) -> bool:
 
 def _markers(axes: Axes, points: pd.DataFrame, x: str, by: str, styles: dict[str, Any], size: int) -> None:
     """Mark each point at its columns `x` and y, in the style that its column `by` names."""
-    seaborn().scatterplot(
-        points,
-        x=x,
-        y="y",
-        hue=by,
-        style=by,
-        palette={name: style.get("mfc", style["color"]) for name, style in styles.items()},
-        markers={name: style["marker"] for name, style in styles.items()},
-        edgecolor=[styles[name]["color"] for name in points[by]],
-        linewidth=1,
-        s=size,
-        zorder=3,
-        legend=False,
-        ax=axes,
-    )
+    for name, group in points.groupby(by, sort=False):
+        style = styles[name]
+        fill = style.get("mfc", style["color"])
+        axes.scatter(group[x], group.y, size, color=fill, marker=style["marker"], ec=style["color"], lw=1, zorder=3)

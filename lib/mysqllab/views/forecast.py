@@ -15,7 +15,7 @@ from mysqllab.views.numbers import MISSING, byte_size, duration
 from mysqllab.views.sentences import Comparison
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, say
-from mysqllab.views.theme import GREY, SERIES, Chart, seaborn
+from mysqllab.views.theme import GREY, SERIES, Chart
 
 _HEADINGS = {"seconds": "time", "bytes": "disk", "stall_seconds": "a writer's longest stall"}
 _KEYS: dict[str, theme.Style] = {
@@ -169,8 +169,8 @@ class Forecast:
         labels = [theme.wrapped(plan) for plan in plans]
         with theme.canvas(title, 1.5 + 0.42 * len(plans), labels) as (picture, axes):
             axes.hlines(found.y, found.low, found.high, SERIES[0], linewidth=3, alpha=0.6)
-            seaborn().scatterplot(trials, x="scaled", y="y", color=GREY, marker="|", s=160, lw=1, ax=axes)
-            seaborn().scatterplot(found, x="estimate", y="y", color=SERIES[0], s=60, zorder=3, ax=axes)
+            axes.scatter(trials.scaled, trials.y, color=GREY, marker="|", s=160, lw=1)
+            axes.scatter(found.estimate, found.y, color=SERIES[0], edgecolor="white", s=60, zorder=3)
             theme.fit_axis(axes, "x", [*trials.scaled, *found.low, *found.high], "s")
             theme.annotate_rows(axes, found.y, [self.worded(plan) or "" for plan in plans])
         return theme.legend(picture, _KEYS)

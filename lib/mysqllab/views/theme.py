@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
@@ -82,15 +83,16 @@ class Chart:
         return forms, metadata
 
     def _as_png(self) -> bytes:
-        drawn = io.BytesIO()
+        # `savefig` would draw everything twice, and compress pixels that are still to be changed.
         with mpl.rc_context(_RC_PARAMS):
             self._make_legible()
-            self.figure.savefig(drawn, format="png", dpi=_DPI, metadata={"Software": None})
-        small = io.BytesIO()
-        with Image.open(drawn) as image:  # A palette makes the file a third of the size.
-            paletted = image.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-            paletted.save(small, "png")
-        return small.getvalue()
+            pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()
+        image = Image.frombytes("RGBA", size, pixels).convert("RGB")
+        # A palette makes the file a third of the size.
+        paletted = image.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        png = io.BytesIO()
+        paletted.save(png, "png")
+        return png.getvalue()
 
     def _footnotes(self) -> list[str]:
         return [f"{mark} {words}" for words, mark in self.key.items()]
@@ -121,18 +123,11 @@ class Chart:
         return text[:start] + mark + text[end:]
 
 
-def seaborn() -> Any:
-    """Import seaborn late: it takes a second, which a command that draws nothing should not wait for."""
-    import seaborn
-
-    return seaborn
-
-
 @contextmanager
 def canvas(title: str, height: float, rows: Sequence[str] = (), width: float = _WIDTH) -> Iterator[tuple[Chart, Axes]]:
     """Open a chart to draw on, in our style. `rows` labels the heights 0, 1, 2… from the top down."""
     with mpl.rc_context(_RC_PARAMS):
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(width, height), dpi=_DPI, layout="constrained")
         title_size = 11 if width == _WIDTH else 9.5
         figure.suptitle(textwrap.fill(title, int(width * 10.5)), x=0.01, ha="left", size=title_size, weight="bold")
         axes = figure.add_subplot()
@@ -140,7 +135,6 @@ def canvas(title: str, height: float, rows: Sequence[str] = (), width: float = _
             axes.set(yticks=range(len(rows)), yticklabels=rows, ylim=(len(rows) - 0.4, -0.6))
             axes.tick_params(axis="y", length=0)
             axes.spines.left.set_visible(False)
-            axes.set_ylabel(" ", size=1)  # Otherwise seaborn would put a column's name there.
         yield Chart(figure, title), axes
 
 
