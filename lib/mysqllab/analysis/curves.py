@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
 
 from mysqllab.analysis.findings import compare, fastest_first, mean_trials, steps
 from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, estimate
@@ -189,6 +188,8 @@ def scaling(measurement: Measurement) -> Scaling | None:
 
     def log_residuals(parameters: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.log(Scaling(*parameters).at(clients) / rates)
+
+    from scipy.optimize import least_squares  # It is slow to import, and few notebooks need it.
 
     first_guess = [float((rates / clients).max()), 0.1, 1e-4]
     best = least_squares(log_residuals, first_guess, bounds=([0, 0, 0], [np.inf, 1, 1]), x_scale=first_guess).x

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
 
@@ -43,11 +43,8 @@ from mysqllab.servers.describe import ABILITIES, abilities, differences, server_
 from mysqllab.servers.options import Footprint, Settings, normalise
 from mysqllab.servers.targets import server_for
 from mysqllab.studies.imports.importing import ImportJob, open_import
-from mysqllab.studies.indexes.advisor import Advisor
 from mysqllab.studies.migrations.checks import read_migration
 from mysqllab.studies.migrations.rehearsal import Rehearsal
-from mysqllab.studies.repair.report import Repairs
-from mysqllab.studies.repair.search import REPAIR_BUDGET, find_repairs
 from mysqllab.studies.replay.judgement import Judgement, save_outcome
 from mysqllab.studies.replay.policy import read_policy
 from mysqllab.studies.replay.replay import Replay
@@ -67,6 +64,10 @@ from mysqllab.workloads.actions import Actions
 from mysqllab.workloads.case import Case
 from mysqllab.workloads.clients.pool import LocalWorkers, workers_for
 from mysqllab.workloads.clients.workers import Workers
+
+if TYPE_CHECKING:  # These two studies need sqlglot, which is slow to import, so each is imported when it is used.
+    from mysqllab.studies.indexes.advisor import Advisor
+    from mysqllab.studies.repair.report import Repairs
 
 _SWEEP_ROUNDS = 3
 _FORECAST_SECONDS = 60  # within which a plan whose range is still wide takes further rounds
@@ -462,13 +463,17 @@ class Lab:
             return True
         return any(ours["server"][key] != theirs["server"][key] for key in ("version", "build", "target"))
 
-    def repair(self, replay: Replay, judged: Judgement, *, budget: float = REPAIR_BUDGET) -> Repairs:
+    def repair(self, replay: Replay, judged: Judgement, *, budget: float = 120) -> "Repairs":
         """Find why each hurt query is hurt, and the least intrusive repair that is shown to work."""
+        from mysqllab.studies.repair.search import find_repairs
+
         self._refuse_open_transaction()
         return find_repairs(replay, judged, budget)
 
-    def advisor(self, log: Log, *, budget: float, worth: float, time_limit: float = 10) -> Advisor:
+    def advisor(self, log: Log, *, budget: float, worth: float, time_limit: float = 10) -> "Advisor":
         """For trying indexes on the added server. One is `worth` having if it saves that share of the time."""
+        from mysqllab.studies.indexes.advisor import Advisor
+
         if not self._fleet.database:
             raise BadInput("Indexes are tried on a copy of your database. Give `dump`.")
 

@@ -22,7 +22,6 @@ from mysqllab.studies.replay.replay import Replay
 from mysqllab.studies.replay.timing import can_repeat
 from mysqllab.views.progress import Progress
 
-REPAIR_BUDGET = 120.0  # seconds, unless the reader sets another
 _SEARCH_SHARE = 0.6  # of the time that is left; the proof needs the rest
 _STANDING_FOR_THE_LOG = 3  # queries that are looked into where the whole log is slower
 _OUT_OF_TIME = "`repair_budget` ended before its turn"
