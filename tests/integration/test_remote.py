@@ -116,7 +116,7 @@ def test_clean_undoes_a_killed_run_and_spares_a_live_one_and_lookalikes(host, ur
         }
         host.admin.execute(f"CREATE TABLE mysqllab_0123456789ab._mysqllab LIKE {live}._mysqllab")
         host.admin.execute(f"INSERT INTO mysqllab_0123456789ab._mysqllab SELECT * FROM {live}._mysqllab")
-        assert f"Left {live} to its live run" in " ".join(clean([url]))
+        assert f"Kept {live}, which a run is still using" in " ".join(clean([url]))
         assert stuck(host) and variables(host.admin)["sync_binlog"] == "0"
     without_password = cli("clean")
     assert without_password.returncode == 1 and "MYSQL_PWD" in without_password.stdout

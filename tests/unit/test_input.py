@@ -187,7 +187,7 @@ def test_a_matrix_gives_every_combination_and_targets_on_the_command_line_replac
     assert not any("hunter2" in batch.label + batch.shape for batch in batches)
     assert len(plan(["00"], [str(tmp_path / "p.yaml")], [("server", "{log_bin: OFF}")], [])) == 4
     for override in (("server", "{sync_binlog: 5}"), ("target", "local")):
-        with pytest.raises(BadInput, match="matrix vary"):
+        with pytest.raises(BadInput, match="conflicts with the targets or the matrix"):
             plan(["00"], [str(tmp_path / "p.yaml")], [override], [])
 
 

@@ -60,7 +60,7 @@ def read(path: Path) -> Notebook:
             for name, default, comment in _assignments(source)
         }
     except (SyntaxError, ValueError):
-        problem = "the parameters cell may hold literal values only. Derive others later."
+        problem = "the parameters cell may hold literal values only. Compute others in a later cell."
         raise BadInput(f"{path.stem}: {problem}") from None
     return Notebook(path.absolute(), question, parameters, footprint_source)
 

@@ -33,7 +33,7 @@ def examine(jobs: list[Job]) -> Iterator[str]:
             yield f"yes  {ability}"
     yield ""
     if any(obstacles.values()):
-        yield "Every notebook runs here, less what is skipped above."
+        yield "Every notebook runs here, except for the parts that are skipped above."
     else:
         yield "Everything works."
 

@@ -75,4 +75,4 @@ def refuse_override(combination: Combination, name: str, value: Any) -> None:
     set_value(overridden, name, value)
     varied = combination.values[name]
     if name == "target" or any(overridden[name][key] != varied[key] for key in varied):
-        raise BadInput(f"-p {name} would replace what the targets or the matrix vary. Give it in one place.")
+        raise BadInput(f"-p {name} conflicts with the targets or the matrix, which also set it. Give it in one place.")

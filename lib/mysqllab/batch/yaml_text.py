@@ -66,7 +66,7 @@ def _expanded(root: Node, what: str) -> list[Node]:
         elif isinstance(node, SequenceNode):
             nodes += node.value
         if len(nodes) > _MOST_VALUES:
-            advice = "Check its aliases, and write it plainly."
+            advice = "Write it without YAML aliases (*name)."
             raise BadInput(f"{what} expands to over {_MOST_VALUES:,} values. {advice}")
     return nodes
 

@@ -14,7 +14,7 @@ from mysqllab.errors import Unavailable
 from mysqllab.servers.options import Hardware, Settings
 from mysqllab.servers.scratch import Scratch
 
-_NO_CLONES = "this needs a server started in another way; a local or container target would allow it"
+_NO_CLONES = "this needs a copy of the server, or other start options; a local or container target would allow it"
 _HELPER_CONNECTIONS = 2  # The sampler takes one, and stopping a statement takes another.
 
 
@@ -155,7 +155,7 @@ class Server(ABC):
                 "a larger max_connections or max_user_connections would allow them"
             )
         if statements and statements > self.spare_statements():
-            raise Unavailable("too few prepared statements are free; a larger max_prepared_stmt_count would allow it")
+            raise Unavailable("this needs more prepared statements; a larger max_prepared_stmt_count would allow it")
 
 
 # Servers by the target name that cases use. For one that could not be started, the value is the reason.

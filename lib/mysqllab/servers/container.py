@@ -117,7 +117,7 @@ class ContainerServer(ThrowAwayServer):
             raise self._start_failure()
         limits = self._container.attrs["HostConfig"]
         if limits["NanoCpus"] != nano_cpus or limits["Memory"] != memory:
-            raise BadInput("This Docker engine drops CPU or memory limits. Remove them from `hardware`.")
+            raise BadInput("This Docker engine ignores CPU or memory limits. Remove them from `hardware`.")
         port = int(self._container.ports["3306/tcp"][0]["HostPort"])
         self.logins.address = Address("root", self._password, port=port)
         self._wait_until_ready()
@@ -136,7 +136,7 @@ class ContainerServer(ThrowAwayServer):
                 return container.start().get_wrapped_container()
         except DockerException as error:
             cause = getattr(error, "explanation", error)
-            raise ServerError(f"Docker cannot start {self.program} ({cause}). Mend that, {_OR_LOCAL}.") from None
+            raise ServerError(f"Docker cannot start {self.program} ({cause}). Fix that, {_OR_LOCAL}.") from None
 
     def _stop(self, kill: bool) -> None:
         if not self._ending():

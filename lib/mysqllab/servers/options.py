@@ -46,7 +46,7 @@ def normalise(options: Mapping[str, Any] | None) -> Settings:
             raise BadInput(f"{written!r} is not a mysqld option with one value. Write it as name: value.")
         if _RESERVED.fullmatch(name) or (name != "tmpdir" and _LEAVES_THE_FOLDER.search(str(value))):
             raise BadInput(
-                f"The server option {written} would open the throw-away server to others or move its files. "
+                f"The server option {written} would let others reach the test server, or move its files. "
                 "Remove it; hardware.datadir puts the data on another disk."
             )
         if value is None:  # As in an option file, a name alone turns the option on.

@@ -214,7 +214,9 @@ class RemoteServer(Server):
             )
         for name in sorted(wanted):
             if name not in self._may_change:
-                raise Unavailable(f"{name} was not announced; adding it to the footprint would allow this")
+                raise Unavailable(
+                    f"the notebook does not declare {name}; listing it in its `footprint` would allow this"
+                )
         return wanted
 
     def _current(self, name: str) -> str:
@@ -274,7 +276,7 @@ class RemoteServer(Server):
                 "run cannot be told from a dead one. Clean that server; if it is gone, drop the tables by hand"
             ]
         if not self.admin.value("SELECT GET_LOCK(%s, 0)", [lock]):
-            return [f"Left {scratch.name} to its live run. {self._how_to_free(lock)}"]
+            return [f"Kept {scratch.name}, which a run is still using. {self._how_to_free(lock)}"]
         try:
             report = self._undo_killed_run(scratch)
             self.logins.defaults = variables(self.admin)
@@ -317,7 +319,7 @@ class RemoteServer(Server):
         try:
             self._undo_this_run()
         except LabError as error:
-            raise ServerError(f"Could not clean up: {error} Run `clean` when it is back.") from None
+            raise ServerError(f"Could not clean up: {error} Run `clean` once the server answers.") from None
 
     def _undo_this_run(self) -> None:
         self._restore_our_settings()

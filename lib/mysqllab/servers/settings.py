@@ -152,5 +152,6 @@ def require_in_force(settings: Settings, actual: dict[str, str]) -> None:
     for name, value in settings.items():
         if not same_value(value, actual[name]):
             raise Unavailable(
-                f"{name} was set to {value}, but the server uses {actual[name]}; a value that it keeps would allow this"
+                f"{name} was set to {value}, but the server uses {actual[name]}; "
+                "a value that it accepts unchanged would allow this"
             )
