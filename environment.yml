@@ -28,7 +28,6 @@ dependencies:
       - pymysql==1.2.4
       - ruamel.yaml==0.19.1
       - scipy==1.18.1
-      - seaborn==0.13.2
       - sqlalchemy==2.1.10
       - sqlglot==30.41.0
       - testcontainers==4.15.0

@@ -100,10 +100,12 @@ def _case_rows(measurement: Measurement, under_bars: bool = False) -> tuple[Char
 
 def _rows(measurement: Measurement) -> list[Finding | str]:
     """List the rows from top to bottom: each family's heading, and then its cases, fastest first."""
-    families = dict.fromkeys(case.family for case in measurement.design.cases)
+    family_of = {case.name: case.family for case in measurement.design.cases}
+    families = dict.fromkeys(family_of.values())
+    measured = fastest_first(measurement)
     rows: list[Finding | str] = []
     for family in families:
-        ranked = fastest_first(measurement, family)
+        ranked = [finding for finding in measured if family_of[finding.case] == family]
         if ranked and family and len(families) > 1:
             rows.append(family)
         rows += ranked
