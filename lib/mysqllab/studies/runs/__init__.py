@@ -1,0 +1,1 @@
+"""Stored runs: opening one, and comparing several."""
