@@ -7,8 +7,8 @@ import pandas as pd
 
 from mysqllab.analysis.findings import mean_trials
 from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, SMALLEST_EFFECT
-from mysqllab.studies.runs.folder import Run
 from mysqllab.results.model import CaseRecord, Design
+from mysqllab.studies.runs.folder import Run
 
 KEY = ["notebook", "experiment", "case", "baseline"]  # These columns identify a finding.
 OTHER_SETTINGS = "different settings or rows"

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mysqllab.errors import BadInput
 from mysqllab.studies.runs import changes
 from mysqllab.studies.runs.changes import KEY
 from mysqllab.studies.runs.folder import open_run
-from mysqllab.errors import BadInput
 from mysqllab.views import charts
 from mysqllab.views.numbers import MISSING, quantity, ratio_with_interval, times
 from mysqllab.views.summary import tested_on
