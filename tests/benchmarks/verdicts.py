@@ -85,7 +85,30 @@ def cover(lab):
     return covered >= 94
 
 
-PARTS = {part.__name__: part for part in (sharp, many, hog, cover)}
+def copying(name, rows):
+    return Case(name, f"INSERT INTO copied SELECT * FROM source WHERE id <= {rows}")
+
+
+def long(lab):
+    """One statement cannot be sliced, so this takes paused turns."""
+    create = "CREATE TABLE {} (id INT PRIMARY KEY, k INT, name VARCHAR(45){})"
+    columns = {"id": column.serial(), "k": column.integers(1, 10**6), "name": column.text(20)}
+    lab.fixture("source", create.format("source", ""), Rows(23_000, columns))
+    cases = [copying("baseline", 20_000), copying("twin", 20_000), copying("15% more rows", 23_000)]
+    right = 0
+    for n in range(10):
+        started = time.monotonic()
+        result = lab.measure(f"long {n}", cases, unit="s", setup=create.format("copied", ", KEY (k)"), budget=17)
+        seconds = time.monotonic() - started
+        twin, more = (result.compare(case.name).finding for case in cases[1:])
+        shown = ", ".join(f"{f.case} {f.verdict} {f.ratio:.2f}× ({f.low:.2f}–{f.high:.2f})" for f in (twin, more))
+        print(f"  {shown}, {max(twin.rounds, more.rounds)} rounds in {seconds:.1f} s", flush=True)
+        right += (twin.verdict, more.verdict) == ("same", "slower") and seconds <= 20
+    print(f"long: the twin `same` and 15% more rows `slower`, within 20 s, in {right} of 10 (target: 9)")
+    return right >= 9
+
+
+PARTS = {part.__name__: part for part in (sharp, long, many, hog, cover)}
 met = []
 for name in sys.argv[1:] or PARTS:
     with Lab.open(rounds=5) as lab:
