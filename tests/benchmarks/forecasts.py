@@ -111,6 +111,18 @@ def table_file(lab):
     return float(lab.db.value("SELECT file_size FROM information_schema.innodb_tablespaces WHERE name LIKE '%/t'"))
 
 
+def run_script(lab, path):
+    """Give a script to the mysql client, and return the seconds that it took."""
+    os.sync()
+    address = lab._server.logins.address  # a new one after each start
+    command = ["mysql", "--no-defaults", "--local-infile=1", "-h127.0.0.1", f"-P{address.port}", "-uroot"]
+    command.append(lab.db.value("SELECT DATABASE()"))
+    with path.open("rb") as script:
+        started = time.perf_counter()
+        subprocess.run(command, stdin=script, env=os.environ | {"MYSQL_PWD": address.password.decode()}, check=True)
+    return time.perf_counter() - started
+
+
 def imports(lab, job, folder, ranges):
     """Load the whole file by each plan, and yield what that took."""
     # The rows that fit into an INSERT differ a little between the sample and the whole.
@@ -120,14 +132,7 @@ def imports(lab, job, folder, ranges):
     for name in dict.fromkeys([*ranges.plan, *scripts]):
         lab.db.execute("DROP TABLE IF EXISTS t")
         lab.db.restart_server()
-        os.sync()
-        address = lab._server.logins.address  # a new one after each start
-        command = ["mysql", "--no-defaults", "--local-infile=1", "-h127.0.0.1", f"-P{address.port}", "-uroot"]
-        command.append(lab.db.value("SELECT DATABASE()"))
-        with scripts[name].open("rb") as script:
-            started = time.perf_counter()
-            subprocess.run(command, stdin=script, env=os.environ | {"MYSQL_PWD": address.password.decode()}, check=True)
-        took = time.perf_counter() - started
+        took = run_script(lab, scripts[name])
         assert lab.db.value("SELECT COUNT(*) FROM t") == len(job.rows)
         yield name, {"seconds": took, "bytes": table_file(lab), "table": table_file(lab)}
 

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import managed_account
 
-from mysqllab import Lab
+from mysqllab import Case, Lab
 from mysqllab.errors import BadInput, Rejected
 from mysqllab.studies.imports.plans import SESSION, Plan
 
@@ -146,7 +146,7 @@ def test_gzip_and_parquet_are_read(importing, scripted):
         ("id,ID,zip_code\n1,1,1\n", "two columns", None),
         ("\n\n", "has no rows", None),
         (b"PK\3\4", "a workbook", None),
-        ("id,zip_code\nx,1\n", "takes no row", None),
+        ("id,zip_code\nx,1\n", "rejects every row", None),
     ],
 )
 def test_an_ambiguous_file_gets_the_cause_and_a_way_out(importing, content, cause, reading):
@@ -606,6 +606,8 @@ def test_every_plan_loads_a_grown_sample(lab, importing):
     plans |= job.plans([{"later": "indexes and foreign keys", "checks": False, "binlog": False}])
     found = lab.observe([job.case(plan, job.scale.smallest) for plan in plans.values()])
     assert list(found.work) == [3000] * 4 and (found.table_bytes > 100_000).all()
+    create, load, alter = job.sql(plans["LOAD DATA, sorted, indexes after, 2 connections"]).split(";\n")[:-1]
+    assert "KEY `n`" not in create and load.startswith("LOAD DATA") and "ADD KEY `n`" in alter
 
 
 def test_as_a_guest_it_is_guarded_and_forecasts_nothing_beyond_memory(managed, password, tmp_path):
@@ -617,3 +619,15 @@ def test_as_a_guest_it_is_guarded_and_forecasts_nothing_beyond_memory(managed, p
         assert "local or container target" in job.scale.declined and not job.scale.smallest.settings
         assert [plan.method for plan in job.plans([{}]).values()] == ["INSERT"]
     assert not managed.admin.rows("SHOW TABLES FROM lent")
+
+
+def test_a_race_warms_nothing_up_and_drops_the_plan_that_is_beaten(lab):
+    runs = []
+
+    def case(name, seconds):
+        """What its check returns is added to its time, so the machine's speed plays no part."""
+        return Case(name, lambda _: runs.append(name), check=lambda _: {"seconds": seconds})
+
+    race = lab.race("plans", [case("quick", 100), case("close", 150), case("slow", 1000)], budget=10_000)
+    assert sorted(runs) == ["close"] * 3 + ["quick"] * 3 + ["slow"]
+    assert race.compare("slow").finding.rounds == 1

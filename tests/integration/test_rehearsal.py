@@ -197,7 +197,7 @@ def test_writers_queue_behind_a_waiting_statement_until_it_gives_up(lab, rehears
     ("statement", "rows", "more", "cause"),
     [
         ("DELETE FROM t WHERE id < 500", 4000, "", "49.90% of the dump's rows and 12.4"),
-        ("DELETE FROM t WHERE other = 9", 0, "", "finds no row"),
+        ("DELETE FROM t WHERE other = 9", 0, "", "matches no row"),
         ("DELETE FROM t WHERE other = 3", 0, CHILD.format("ON DELETE CASCADE"), "cascades to child"),
         ("ALTER TABLE shop FORCE", 10**6, "", "3 rows are too few"),
     ],

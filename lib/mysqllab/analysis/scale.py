@@ -79,18 +79,18 @@ def scale_for(
 
     declined = ""
     if sample < min(FEWEST_ROWS, rows):
-        declined = f"{sample:,} rows are too few to stand for {rows:,}; a sample of {FEWEST_ROWS} would allow it"
+        declined = f"{sample:,} rows are too few to stand for {rows:,}. Give a sample of at least {FEWEST_ROWS}"
         factors = [rows / sample]
     elif not resizable and not fits:
-        declined = "a model of this job needs a smaller buffer pool; a local or container target would allow it"
+        declined = "a scale model needs a smaller buffer pool than this server's. Use a local or container target"
         factors = [max(2 * wanted_factor, 1)]
     elif needed_mb > max(most_mb, 2 * model_mb):
         declined = (
-            f"a faithful model is at most {factors[-1]:,.0f} times smaller than the job, and so takes "
-            f"{needed_mb:,} MB; most_mb={needed_mb} would allow it"
+            f"a scale model can be at most {factors[-1]:,.0f} times smaller than this job, and would take "
+            f"{needed_mb:,} MB. Set most_mb={needed_mb} to allow that"
         )
         if factor < FARTHEST:
-            declined += ", and so might the real innodb_buffer_pool_size under `server`"
+            declined += ", or give production's innodb_buffer_pool_size in `server` if it is larger"
         factors = [2 * wanted_factor]
 
     job = Scale(rows, pool, redo, (), fits, declined)

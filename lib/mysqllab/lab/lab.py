@@ -15,6 +15,7 @@ import pandas as pd
 from mysqllab.analysis import claims
 from mysqllab.analysis.forecast import too_wide
 from mysqllab.analysis.outcome import THRESHOLD, evidence_between_servers, outcome
+from mysqllab.analysis.race import beaten, out_of_the_race
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection import bulk, catalog
 from mysqllab.connection.session import Session
@@ -335,8 +336,32 @@ class Lab:
         sizing = partial(scale_on, self._server, self._real, model_mb, most_mb)
         return Rehearsal(self._server, statements, schema, rows, sizing, traffic, self._seed, stall_seconds, self._real)
 
+    def race(
+        self,
+        name: str,
+        cases: Sequence[Case],
+        *,
+        eligible: Collection[str] | None = None,
+        title: str = "",
+        budget: float = 0,
+    ) -> Experiment:
+        """Time each case once, and again within `budget` unless one of the `eligible` cases has clearly beaten it."""
+        chosen, design = design_for(name, cases, title, "s", "", None, None, None)
+        effort = Effort(self._rounds, 0, dropped=partial(out_of_the_race, eligible, self._rounds, budget))
+        return self._run(design, chosen, self._rules_for_models(), effort)
+
+    def _rules_for_models(self) -> Rules:
+        """A forecast needs absolute times. A trial makes its own table, so a warm-up would only double the cost."""
+        return Rules(self._workers, (self._seed,), may_pause=False, warms_up=False)
+
     def forecast(
-        self, name: str, scale: Scale, cases: Callable[[Model], Sequence[Case]], *, title: str = ""
+        self,
+        name: str,
+        scale: Scale,
+        cases: Callable[[Model], Sequence[Case]],
+        *,
+        title: str = "",
+        drop_beaten: bool = False,
     ) -> Forecast:
         """Time the `cases` of each model, under its settings, and give ranges for the real job."""
         given = on_each_model(scale, cases)
@@ -345,7 +370,9 @@ class Lab:
         chosen, design = design_for(name, given, title, "s", "", None, None, None)
         budget = 0 if scale.declined else _FORECAST_SECONDS
         effort = Effort(self._rounds, budget, still_open=lambda measurement, _: too_wide(scale.rows, measurement))
-        return Forecast(scale, self._run(design, chosen, Rules(self._workers, (self._seed,), may_pause=False), effort))
+        if drop_beaten:
+            effort = replace(effort, dropped=beaten)
+        return Forecast(scale, self._run(design, chosen, self._rules_for_models(), effort))
 
     def variants(
         self,

@@ -59,9 +59,11 @@ class CaseRounds:
         self._cases = {case.name: case for case in cases}
         self._rules = rules
         self._asked_rounds = rounds
+        self._warms_up = rules.warms_up and rounds > 1  # A single round has no verdict to protect.
         self._order = np.random.default_rng([*rules.seed, zlib.crc32(recording.design.name.encode())])
         self._warm_ups: dict[str, timing.WarmUp] = {}
         self._sampled: dict[str, dict[str, float]] = {}  # It is kept until it is saved with the case's first trial.
+        self._already_sampled: set[str] = set()  # in a trial that counts, for want of a warm-up
         self._expected_seconds: dict[str, float] = {}
         self._paused_sets: list[list[Case]] = []
         self._warm_servers: set[ServerSpec] = set()
@@ -123,10 +125,9 @@ class CaseRounds:
     def _warm_up(self, case: Case, spec: ServerSpec) -> None:
         """A case's first pass is whole, and sampled. On each further server, a short one opens its tables."""
         rules = replace(self._rules, seed=(*self._rules.seed, 0))
-        is_single = self._asked_rounds == 1  # A single round has no verdict to protect, and is itself sampled.
-        if case.name not in self._warm_ups and (case.name in self._sliced or not is_single):
+        if case.name not in self._warm_ups and (case.name in self._sliced or self._warms_up):
             self._sample(case, rules)
-        elif spec not in self._warm_servers and not is_single:
+        elif spec not in self._warm_servers and self._warms_up:
             self._recording.note(case.name, self._pool.run(rules.shortened(), case, spec=spec))
         self._warm_servers.add(spec)
 
@@ -247,8 +248,9 @@ class CaseRounds:
         return trials
 
     def _whole(self, case: Case, rules: Rules) -> Trial:
-        if self._asked_rounds > 1:
-            return self._pool.run(rules, case, prime=True)
+        if self._warms_up or case.name in self._already_sampled:
+            return self._pool.run(rules, case, prime=self._warms_up)
+        self._already_sampled.add(case.name)
         trial = self._pool.run(replace(rules, sampler=self._sampler), case)
         if not trial.problem:
             self._sampled[case.name] = as_shares(trial.states, trial.samples[BEFORE]["connections"])

@@ -29,6 +29,7 @@ class Effort:
     budget: float  # seconds for the whole experiment, within which it may take further rounds
     # The cases that get those, given the number of trials that there is time for.
     still_open: Callable[[Measurement, float], Collection[str]] = worth_more
+    dropped: Callable[[Measurement], Collection[str]] | None = None  # the cases that sit out the next round
 
 
 class Rounds(Protocol):
@@ -126,7 +127,7 @@ class Scheduler:
         server_sets = 1 if is_confirming else min(self._rounds.server_sets(rounds), rounds)
         for group in self._rounds.groups(cases):
             for indexes in np.array_split(range(rounds), server_sets):
-                if not may_start(indexes[0]):
+                if not may_start(indexes[0]) or not self._not_dropped(group):
                     break
                 marks: dict[str, float] = {"confirming": 1} if is_confirming else {}
                 if self._rounds.replaces_servers:
@@ -136,10 +137,16 @@ class Scheduler:
                     for _ in filter(may_start, indexes):
                         self._play_round(group, marks)
 
+    def _not_dropped(self, cases: list[str]) -> list[str]:
+        if not self._effort.dropped:
+            return cases
+        dropped = self._effort.dropped(self._recording.measurement())
+        return [case for case in cases if case not in dropped]
+
     def _play_round(self, cases: list[str], marks: dict[str, float]) -> None:
         self._round_number += 1
         left = len(cases)
-        for case, trial in self._rounds.play(cases, self._round_number, "confirming" in marks):
+        for case, trial in self._rounds.play(self._not_dropped(cases), self._round_number, "confirming" in marks):
             self._recording.add(case, self._round_number, trial, marks)
             self._progress.advance()
             left -= 1

@@ -48,6 +48,7 @@ class Rules:
     settle_seconds: float = 2.0
     brief: float | None = None  # Concurrent clients are cut short after this many seconds.
     sampler: Workers | None = None  # If it is given, the trial is sampled from this process.
+    warms_up: bool = True  # If not, even a case's first trial counts, and that is the one that is sampled.
     may_pause: bool = True  # If not, long work keeps whole trials, as it must where its absolute time matters.
 
     def shortened(self) -> "Rules":

@@ -1,5 +1,6 @@
 """What `Lab.forecast` returns: each plan's ranges for the real job, and what they rest on."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
@@ -17,11 +18,11 @@ from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, say
 from mysqllab.views.theme import GREY, SERIES, Chart
 
-_HEADINGS = {"seconds": "time", "bytes": "disk", "stall_seconds": "a writer's longest stall"}
+_HEADINGS = {"seconds": "time", "bytes": "disk space", "stall_seconds": "longest write stall"}
 _KEYS: dict[str, theme.Style] = {
     "estimate": {"marker": "o", "color": SERIES[0]},
     "range": {"ls": "-", "lw": 3, "color": SERIES[0]},
-    "a model's trial, scaled up": theme.TRIAL,
+    "a trial on a scale model, scaled up": theme.TRIAL,
 }
 
 
@@ -31,6 +32,27 @@ def forecast(rows: int, *models: Experiment) -> "Forecast":
     The experiments have the same cases, and their rows and buffer pools are in one proportion.
     """
     return Forecast(scale_of([model.measurement for model in models], rows), *models)
+
+
+def range_in_words(found: Range, write: Callable[[float], str]) -> str:
+    """Write a range as in "2 h (1.5–3 h)", or where its ends have different units, "2 min (90 s to 3 min)"."""
+    low, _, unit = write(found.low).partition(" ")
+    high = write(found.high)
+    if high.endswith(f" {unit}"):
+        return f"{write(found.estimate)} ({low}–{high})"
+    return f"{write(found.estimate)} ({write(found.low)} to {high})"
+
+
+def models_table(real: Scale) -> Table:
+    """Show the real job and its scale models, side by side."""
+    sizes = [("the real job", real.rows, real.pool, real.redo)]
+    for model in real.models:
+        pool = model.settings.get("innodb_buffer_pool_size") or real.pool
+        redo = model.settings.get("innodb_redo_log_capacity") or real.redo
+        sizes.append((f"scale model, {model.name}", model.rows, pool, redo))
+    if not real.rows:  # There is nothing to scale.
+        sizes = []
+    return table(pd.DataFrame(sizes, columns=["", "rows", "buffer pool:bytes", "redo log:bytes"]))
 
 
 class Forecast:
@@ -58,12 +80,24 @@ class Forecast:
         return self._ranges.get(plan, {}).get(quantity)
 
     def worded(self, plan: str, quantity: str = "seconds") -> str | None:
-        """Return the range as in "2 h (1.5 h to 3 h)"."""
+        """Return the range as in "2 h (1.5–3 h)"."""
         found = self.range(plan, quantity)
         if not found:
             return None
         write = byte_size if quantity == "bytes" else partial(duration, digits=2)
-        return f"{write(found.estimate)} ({write(found.low)} to {write(found.high)})"
+        return range_in_words(found, write)
+
+    def speedup(self, plan: str, baseline: str) -> float | None:
+        """Return how many times faster a plan is, if that is shown: by a verdict, or by ranges that do not overlap."""
+        comparison = self.compare(plan, baseline)
+        if not comparison:
+            return None
+        fast = self._ranges[plan]["seconds"]
+        slow = self._ranges[baseline]["seconds"]
+        has_verdict = comparison.finding.verdict == "faster" and fast.estimate < slow.estimate
+        if has_verdict or fast.high < slow.low:
+            return slow.estimate / fast.estimate
+        return None
 
     def compare(self, plan: str, baseline: str) -> Comparison | None:
         """Compare two plans on the largest model, where they ran in the same rounds."""
@@ -90,63 +124,61 @@ class Forecast:
         return pd.DataFrame(rows, columns=["plan", "quantity", "estimate", "low", "high"]).round(4)
 
     def table(self) -> Table | Text:
-        if self.scale.declined or not self._ranges:
-            return say("There is no forecast, as {why}.", why=self._why_there_is_none())
+        if self.why_none:
+            return say("There is no forecast: {why}.", why=self.why_none)
         columns = {"plan": self.ranked}
         for quantity, heading in _HEADINGS.items():
             if any(quantity in found for found in self._ranges.values()):
                 columns[heading] = [self.worded(plan, quantity) or MISSING for plan in self.ranked]
         caption = [f"For {self.scale.rows:,} rows."]
+        for plan, trials in self._trials.items():
+            if trials.rows.is_unique:
+                caption.append(f"“{plan}” ran only once on each model, so its range is wider.")
         for case, problem in self._problems.items():
             caption.append(f"“{case}” was {problem.verdict}: {problem.reason}.")
         return table(columns, "\n".join(caption))
 
-    def _why_there_is_none(self) -> str:
+    @property
+    def why_none(self) -> str | None:
+        """Why there is no forecast, or None if there is one."""
         if self.scale.declined:
             return self.scale.declined
+        if self._ranges:
+            return None
         if self._problems:
             first, *_ = self._problems.values()
-            return f"the models could not be run: {first.reason}"
-        return "there is no plan to time"
+            return f"the trials on the scale models failed ({first.reason})"
+        return "there is nothing to time"
 
     def models(self) -> Table:
-        """Show the real job and its models, side by side."""
-        real = self.scale
-        sizes = [("the real job", real.rows, real.pool, real.redo)]
-        for model in real.models:
-            pool = model.settings.get("innodb_buffer_pool_size") or real.pool
-            redo = model.settings.get("innodb_redo_log_capacity") or real.redo
-            sizes.append((f"model, {model.name}", model.rows, pool, redo))
-        return table(pd.DataFrame(sizes, columns=["", "rows", "buffer pool:bytes", "redo log:bytes"]))
+        return models_table(self.scale)
 
     def assumptions(self) -> Text:
         """Say what has to be true for the forecast to hold."""
         if not self._ranges:
-            return say("No plan could be timed, so nothing is assumed.")
+            return say("Nothing was timed.")
         real = self.scale
         largest = real.models[-1]
         if real.declined:
-            wording = "**No forecast is made**, as {why}. The plans are compared on {rows} rows."
+            wording = "**There is no forecast**: {why}. The times above are for {rows} rows."
             return say(wording, why=real.declined, rows=largest.rows)
 
         lines = []
         if largest.factor == 1:
             lines.append("The job was small enough to run at its full size.")
         elif largest.factor > 1:
-            lines.append("The real job is {factor:times} the larger model.")
+            lines.append("The real job is {factor:times} the size of the larger scale model.")
         lines.append(
             "The forecast assumes that **the real disk and processor are like these**, that the server is "
             "otherwise idle and has these settings, and that the real rows are like the sample's."
         )
         if not real.fits:
             lines.append(
-                "The table outgrows the buffer pool, or nearly, so much depends on the disk. One with a cap on "
-                "its I/O, or a cache that holds a model and not the real table, can be several times slower."
+                "The table may outgrow the buffer pool, so the disk matters. The real job can be several times slower "
+                "on a volume with capped IOPS, or if the page cache holds a scale model but not the real table."
             )
         if real.redo / real.smallest.factor < SMALLEST_REDO / 2:
-            lines.append(
-                "InnoDB's smallest redo log is larger than the smaller model's should be, which flatters that model."
-            )
+            lines.append("InnoDB's redo log cannot shrink as far as the smaller model needs, so that may run too fast.")
         return say("\n".join(lines), factor=largest.factor)
 
     def plot(self, kind: str | None = None) -> Chart | Text:
@@ -165,7 +197,7 @@ class Forecast:
         growth = (self.scale.rows / trials.rows).where(trials.constant != 1, 1)
         trials = trials.assign(scaled=trials.seconds * growth)
 
-        title = f"The forecast time for {self.scale.rows:,} rows"
+        title = f"Forecast time for {self.scale.rows:,} rows"
         labels = [theme.wrapped(plan) for plan in plans]
         with theme.canvas(title, 1.5 + 0.42 * len(plans), labels) as (picture, axes):
             axes.hlines(found.y, found.low, found.high, SERIES[0], linewidth=3, alpha=0.6)

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mysqllab.analysis.scale import Model, Scale
+from mysqllab.connection.bulk import load_statement
 from mysqllab.connection.session import quoted
 from mysqllab.errors import BadInput
 from mysqllab.inputs.admission import admit
@@ -33,8 +34,10 @@ from mysqllab.studies.imports.screening import screen
 from mysqllab.studies.imports.script import write_script
 from mysqllab.studies.imports.staging import REFUSED, Staging, explaining_duckdb_errors
 from mysqllab.studies.imports.trial import case_for
+from mysqllab.views.forecast import models_table
 from mysqllab.views.progress import Progress
-from mysqllab.views.text import Text, answer
+from mysqllab.views.tables import Table
+from mysqllab.views.text import Text, answer, plural
 from mysqllab.workloads.case import Case
 
 MOST_LISTED = 100_000
@@ -146,7 +149,8 @@ class ImportJob:
         first = faults[faults.outcome == REFUSED].iloc[0]
         place = f"Line {first.line:,}, {first.column}".removesuffix(", ")
         return BadInput(
-            f"The table takes no row of {self._staging.file.path.name}. {place}: {first.reason}. Make them fit."
+            f"The table rejects every row of {self._staging.file.path.name}. {place}: {first.reason}. "
+            "Correct `create` or the file."
         )
 
     def _can_be_sorted_further(self) -> bool:
@@ -168,39 +172,54 @@ class ImportJob:
     @property
     def caution(self) -> str | None:
         """What the decision must say: how many rows have a fault, and what was assumed about the file."""
-        sentences = list(self._staging.notes)
-        changed = self._staging.changed
-        if changed or self.refused:
-            counts = f"Rows that are refused, and left out: {self.refused:,}. Rows with a changed value: {changed:,}."
-            sentences.insert(0, counts)
-        return " ".join(sentences) or None
+        return " ".join([*self._fault_counts(), *self._staging.notes]) or None
+
+    def _fault_counts(self) -> list[str]:
+        sentences = []
+        if self.refused:
+            total = self._staging.rows_in_file
+            sentences.append(f"The script leaves out {self.refused:,} of {total:,} rows, which the table would reject.")
+        if changed := self._staging.changed:
+            sentences.append(f"In {plural(changed, 'row')}, a value is not stored as it was written.")
+        return sentences
 
     def remarks(self) -> Text:
         """What the check of the rows found."""
-        changed = self._staging.changed
-        lines = []
-        if not self.refused and not changed:
-            lines.append("All {rows} rows of the file go in as they are.")
-        if self.refused:
-            lines.append("⚠ Of the file's {rows} rows, **{refused} would be refused**, and are left out.")
-        if changed:
-            lines.append("⚠ In **{changed} of its rows a value would be changed**; they are loaded so.")
+        faults = self._fault_counts()
+        lines = ["⚠ **{faults}**" if faults else "**All {rows} rows load unchanged.**"]
         if self._staging.notes:
             lines.append("{notes}")
         if self._is_proposed:
-            lines.append("No table was given, so one is proposed from the file. Add your indexes to it.")
+            lines.append(
+                "No table was given, so one is proposed below. Add your indexes to it, and give it as `create`."
+            )
         if self._unchecked_keys:
-            lines.append("The file alone cannot be checked against these; the script stops if it fails one:\n{keys}")
+            lines.append("These cannot be checked from the file alone. The script stops if a row breaks one:\n{keys}")
         if not self._may_load_data:
             lines.append("The server has `local_infile` off, so every plan uses INSERT.")
         return answer(
             "\n".join(lines),
             rows=self._staging.rows_in_file,
-            refused=self.refused,
-            changed=changed,
+            faults=" ".join(faults),
             notes=self._staging.notes,
             keys=[key.text for key in self._unchecked_keys],
         )
+
+    def models(self) -> Table:
+        """The real import beside its scale models."""
+        return models_table(self.scale)
+
+    def sql(self, plan: Plan) -> str:
+        """The plan's statements, without the rows and the checks that its script adds."""
+        name = quoted(self._table.name)
+        deferred = deferred_keys(self._table, plan.later)
+        load = load_statement(name, self._staging.columns, "'sorted.tsv'" if plan.sort else "'rows.tsv'")
+        if plan.method == "INSERT":
+            load = f"INSERT INTO {name} VALUES (…), (…), …"
+        if plan.batch:
+            load = f"-- Once for every {plan.batch:,} rows:\n{load}"
+        steps = [self._table.definition.create(deferred), load, *self._table.additions(deferred, {})]
+        return "".join(f"{statement};\n" for statement in steps)
 
     def plans(self, choices: Iterable[Mapping[str, Any]]) -> dict[str, Plan]:
         """The plans by name. Two that come to the same for this table and server count as one."""
@@ -247,5 +266,5 @@ def _only_for_innodb(scale: Scale, table: TableModel) -> Scale:
     engine = table.definition.option("ENGINE")
     if engine == "InnoDB" or scale.smallest.factor <= 1:
         return scale
-    reason = f"a scale model stands only for InnoDB, and this table is {engine}"
+    reason = f"scale models work only for InnoDB, and this table is {engine}"
     return replace(scale, models=scale.models[:1], declined=reason)

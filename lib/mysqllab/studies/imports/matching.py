@@ -59,7 +59,7 @@ def sources_for(columns: Sequence[Column], matched: dict[str, Source]) -> dict[C
         if source is None:
             if column.is_required:
                 raise BadInput(
-                    f"{file.path.name} has no column {column.name}, which is NOT NULL. Add it, or a DEFAULT."
+                    f"{file.path.name} has no column {column.name}, which is NOT NULL. Add it, or give it a DEFAULT."
                 )
         elif not column.is_generated and not (column.is_auto_increment and not source.first("v IS NOT NULL")):
             sources[column] = source

@@ -41,6 +41,19 @@ class Plan:
         return ", ".join(parts)
 
     @property
+    def instruction(self) -> str:
+        """What the plan's script does, as a sentence that tells someone to do it."""
+        load = "with one LOAD DATA"
+        if self.batch:
+            load = f"with {self.method}, {self.batch:,} at a time"
+        sentence = f"Load the rows {load}"
+        if self.sort:
+            sentence = f"Sort the rows by primary key{',' if self.later else ' and'} load them {load}"
+        if self.later:
+            sentence += f", and add the {self.later} afterwards"
+        return f"{sentence}."
+
+    @property
     def risk(self) -> str:
         risks = []
         if not self.checks:

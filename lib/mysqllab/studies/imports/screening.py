@@ -102,8 +102,8 @@ def _too_many_refused(staging: Staging, first: Fault) -> BadInput:
     line, column, reason = first
     cause = f"{column}, {reason}" if column else reason
     return BadInput(
-        f"The table refuses over {MOST_REFUSED:,} rows of {staging.file.path.name}, "
-        f"the first on line {line:,} ({cause}). Make `create` fit the file."
+        f"The table rejects over {MOST_REFUSED:,} rows of {staging.file.path.name}, "
+        f"the first on line {line:,} ({cause}). Correct `create` or the file."
     )
 
 

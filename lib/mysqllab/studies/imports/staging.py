@@ -39,7 +39,7 @@ def explaining_duckdb_errors(path: Path) -> Iterator[None]:
     except duckdb.Error as error:
         cause = str(error).splitlines()[0]
         advice = "Check `reading`, and that the disk of MYSQLLAB_HOME has room for three times the file."
-        raise BadInput(f"Cannot work through {path.name} ({cause:.200}). {advice}") from None
+        raise BadInput(f"Cannot process {path.name} ({cause:.200}). {advice}") from None
 
 
 class Staging:

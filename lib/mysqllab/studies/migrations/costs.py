@@ -87,7 +87,9 @@ class Forecaster:
         if sample < min(FEWEST_ROWS, rows):
             return replace(scale, declined=f"the dump has only {sample:,} of its rows, and {FEWEST_ROWS} are needed")
         if scale.declined:
-            return replace(scale, declined="a faithful model is too large to be brief; notebook 17 can time one")
+            return replace(
+                scale, declined="its scale model is too large for a quick check. Run it alone in notebook 17"
+            )
         return scale
 
     def _observe(self, server: Server, trials: Trials, plan: Plan, models: Sequence[Model]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mysqllab.studies.migrations.plans import Plan
+from mysqllab.studies.migrations.plans import IN_STEPS, ONE_STATEMENT, Plan
 from mysqllab.studies.migrations.views import Harm
 from mysqllab.views.forecast import Forecast
 from mysqllab.views.text import Text, say
@@ -71,42 +71,54 @@ def verdict_of(harms: Sequence[Harm], doubts: Sequence[str], choice: Choice | No
 
 _OPENINGS = {
     Verdict.FAILS: "**Do not run it yet.** It fails on the dump.",
-    Verdict.BREAKS_OBJECTS: "**Do not run it yet.** It breaks something that is stored in the database.",
-    Verdict.CHANGES_VALUES: "**Look at the values that it would change first.**",
-    Verdict.UNKNOWN: "**Do not run it yet.** It is not shown to be safe.",
+    Verdict.BREAKS_OBJECTS: "**Do not run it yet.** It breaks a view, a stored program or a foreign key.",
+    Verdict.CHANGES_VALUES: "**Look at the values that it would change first.** It loses or alters data.",
+    Verdict.UNKNOWN: "**Do not run it yet.** The rehearsal could not show that it is safe.",
 }
 _USE_A_TOOL = (
     "**Use an online schema-change tool**, such as gh-ost or pt-online-schema-change, or plan an outage. "
-    "No algorithm is shown to keep a stall under {limit:time}."
+    "With any of MySQL's own algorithms, writes may stall for over {limit:time}."
 )
-_QUIET_HOUR = "**Plan a quiet hour.** No way is shown to keep a stall under {limit:time}."
+_QUIET_HOUR = "**Plan a quiet hour.** However it is run, writes may stall for over {limit:time}."
+
+
+def _how(plan_name: str) -> str:
+    """A plan's name, to follow "Run it"."""
+    if plan_name == IN_STEPS:
+        return plan_name
+    if plan_name == ONE_STATEMENT:
+        return f"as {plan_name}"
+    if plan_name.startswith("chunks"):
+        return f"in {plan_name} rows"
+    return f"with ALGORITHM={plan_name}"
 
 
 def opening(verdict: Verdict, plan_name: str | None, is_ddl: bool, blocked: Sequence[str], limit: float) -> Text:
     """The decision's first line. `blocked` are the tables to which the script blocks writes."""
     if verdict is Verdict.RUN:
-        wording = "**Run it as “{plan}”**, with the script below." if plan_name else "**Run it** with the script below."
+        wording = "**Run it {how}.**" if plan_name else "**Run it with the script below.**"
     elif verdict is Verdict.STALLS:
         wording = _USE_A_TOOL if is_ddl else _QUIET_HOUR
     else:
         wording = _OPENINGS[verdict]
     if blocked:
         wording += " ⚠ It blocks writes to {tables} while it runs."
-    return say(wording, plan=plan_name, limit=limit, tables=", ".join(blocked))
+    return say(wording, how=plan_name and _how(plan_name), limit=limit, tables=", ".join(blocked))
 
 
-_COSTS = """On {rows} rows, “{plan}” will take **{time}**, on a disk like this one.
-It needs {disk} of extra disk.
-A writer may stall for {stall}.
-There is no forecast, as {declined}.
+_COSTS = """On {rows} rows, {subject} takes **{time}** on a disk like this one.
+It needs {disk} of free disk space.
+The longest stall of a write is {stall}.
+There is no forecast: {declined}.
 ⚠ {caution}"""
 
 
-def costs(forecast: Forecast, plan: Plan) -> Text:
+def costs(forecast: Forecast, plan: Plan, is_named: bool) -> Text:
+    """`is_named` says that the decision's first line has named the plan already."""
     return say(
         _COSTS,
         rows=forecast.scale.rows,
-        plan=plan.name,
+        subject="it" if is_named else f"running it {_how(plan.name)}",
         time=forecast.worded(plan.name),
         disk=forecast.worded(plan.name, "bytes"),
         stall=forecast.worded(plan.name, "stall_seconds"),
@@ -117,9 +129,9 @@ def costs(forecast: Forecast, plan: Plan) -> Text:
 
 def worst_plan(forecast: Forecast, choice: Choice) -> Text | None:
     stall = choice.worst and forecast.worded(choice.worst, "stall_seconds")
-    if not stall:
+    if not (choice.worst and stall):
         return None
-    return say("**The worst is “{name}”**, which may stall a writer for {stall}.", name=choice.worst, stall=stall)
+    return say("If you ran it {how}, writes would stall for {stall}.", how=_how(choice.worst), stall=stall)
 
 
 def harm_in_words(harm: Harm) -> Text:

@@ -46,7 +46,7 @@ class Findings:
     def doubts(self) -> list[str]:
         reports = self.reports
         if self.main and self.main.is_on_a_sample and self.matching_share == 0:
-            reports.append(replace(self.main.report, unknown="it finds no row in the dump, which is a sample"))
+            reports.append(replace(self.main.report, unknown="it matches no row in the dump, which is a sample"))
         return views.doubts(reports)
 
     def obstacles(self) -> pd.DataFrame:
@@ -71,10 +71,10 @@ class Findings:
         if "data" in kinds:
             lines.append("⚠ On {dump}, **it changes values** without an error.")
         if "broken" in kinds:
-            lines.append("⚠ **It breaks** something that is stored in the database.")
-        lines += ["{changes}", "It finds {share:%} of the table's rows.", "The server warns: {warnings}"]
+            lines.append("⚠ **It breaks** a view, a stored program or a foreign key.")
+        lines += ["{changes}", "It matches {share:%} of the table's rows.", "The server warns: {warnings}"]
         if not self.error and any(step.is_on_a_sample for step in self.steps):
-            lines.append("The real table's other rows may still stop it, or be changed by it.")
+            lines.append("The dump is a sample, so other rows may still make it fail, or lose data.")
 
         changes = [harm.sentence for harm in views.harms(self.reports) if harm.kind in ("data", "broken")]
         warnings = [warning for report in self.reports for warning in report.warnings]
@@ -123,14 +123,15 @@ class Findings:
         intended = [harm.sentence for harm in views.harms(self.reports) if harm.intended]
         lines += [say("{sentence}", sentence=sentence) for sentence in [*self.doubts(), *intended]]
         if best:
-            lines += [*self._about_several_steps(), decision.costs(forecast, best)]
+            is_named = verdict is decision.Verdict.RUN and bool(plan_name)
+            lines += [*self._about_several_steps(), decision.costs(forecast, best, is_named)]
         elif self.main and not self.error:
-            lines.append(say("No way to run it could be timed."))
+            lines.append(say("It could not be timed: {why}.", why=forecast.why_none))
 
         if script := self.script(best):
             lines.append(say("{sql:sql}", sql=script))
             if self.is_ddl:
-                lines.append(say("An ALTER that gives up on a lock, even at its end, changes nothing: repeat it."))
+                lines.append(say("If an ALTER times out waiting for a lock, it has changed nothing. Run it again."))
         if worst := decision.worst_plan(forecast, choice):
             lines.append(worst)
         return lines
@@ -144,4 +145,7 @@ class Findings:
             lines.append(say("This assumes {sizes}, and that the dump has all rows of the other tables.", sizes=sizes))
         cautions = {step.safer.caution for step in self.steps if step.safer and step is not self.main}
         lines += [say("⚠ {caution}", caution=caution) for caution in sorted(filter(None, cautions))]
-        return [*lines, say("The statement that costs the most is {name}.", name=views.named(self.main.report))]
+        return [
+            *lines,
+            say("The figures below are for the costliest statement, {name}.", name=views.named(self.main.report)),
+        ]

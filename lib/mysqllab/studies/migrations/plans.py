@@ -36,8 +36,8 @@ END"""
 _ORPHAN_CHECK = """-- This fails, with error 1242, if a row has no parent.
 SELECT (SELECT 'none' UNION ALL SELECT 'some' FROM {child} AS child WHERE {condition} LIMIT 2) AS orphans"""
 _CHUNKS_CAUTION = (
-    "Each chunk commits by itself, and sees what the earlier ones did. If it stops half-way, run it again only if a "
-    "second run leaves a changed row alone."
+    "Each chunk commits by itself, and sees what the earlier ones did. If the script stops half-way, run it again "
+    "only if the statement is idempotent."
 )
 _STEPS_CAUTION = (
     "The server does not check the existing rows for the new foreign key, so the script does. If it stops half-way, go "
@@ -62,13 +62,18 @@ class Plan:
     @property
     def script(self) -> str:
         """What to give to the mysql client."""
+        return self.before + self.own_script + self.after
+
+    @property
+    def own_script(self) -> str:
+        """The script without the rest of the migration."""
         text = "".join(f"{statement};\n" for statement in self.statements)
         if self.procedure:
             text = (
                 f"DROP PROCEDURE IF EXISTS {PROCEDURE};\nDELIMITER //\n{self.procedure}//\nDELIMITER ;\n"
                 f"SET autocommit = 1;\n{text}DROP PROCEDURE {PROCEDURE};\n"
             )
-        return self.before + text + self.after
+        return text
 
     def run(self, db: Session) -> None:
         for statement in self.statements:
@@ -192,12 +197,12 @@ def in_chunks(table: TableModel, change: RowChange, size: int) -> Plan:
     """A procedure that walks along the first column of the primary key, and commits after every `size` rows."""
     name = f"chunks of {size:,}"
     if not table.clustered:
-        return Plan(name, refusal="the table has no primary key to cut it by")
+        return Plan(name, refusal="the table has no primary key to split it by")
     column = table.fields[table.clustered.columns[0]]
     if column.name.lower() in change.assigned:
-        return Plan(name, refusal="it changes the primary key, so a row could be met twice")
+        return Plan(name, refusal="it changes the primary key, so a row could be changed twice")
     if column.data_type in ("enum", "set"):
-        return Plan(name, refusal="the primary key starts with an ENUM, which sorts otherwise than it compares")
+        return Plan(name, refusal="the primary key starts with an ENUM, which sorts by position but compares as text")
     key_type = column.column_type
     if column.charset:
         key_type += f" CHARSET {column.charset} COLLATE {column.collation}"

@@ -25,7 +25,7 @@ from mysqllab.studies.migrations.running import Conditions, find_change, run_mig
 from mysqllab.studies.migrations.trials import Trials
 from mysqllab.studies.migrations.views import statements_table
 from mysqllab.studies.replay.traffic import read_traffic
-from mysqllab.views.forecast import Forecast
+from mysqllab.views.forecast import Forecast, models_table
 from mysqllab.views.tables import Table
 from mysqllab.views.text import Text
 from mysqllab.workloads.case import Case
@@ -38,7 +38,7 @@ _NOTHING_TO_SCALE = Scale(
     0,
     (Model(0, 1, {}),),
     True,
-    "no statement takes longer on a larger table, or a scale model can stand for none",
+    "no statement both slows down with its table's size and can run on a scale model",
 )
 
 # Takes the statements before the main one, the main one, and the real rows of its table.
@@ -93,6 +93,10 @@ class Rehearsal:
         """What each statement did on the dump. Those but the main one have their forecast too, if they need one."""
         return statements_table(self._findings.reports)
 
+    def models(self) -> Table:
+        """The main statement's real table beside its scale models."""
+        return models_table(self.scale)
+
     def ways(self, chunks: Iterable[int]) -> dict[str, Plan]:
         """The main statement's plans by name, with those that have a `refusal`. There are none if anything fails."""
         main = self._findings.main
@@ -111,7 +115,7 @@ class Rehearsal:
     def _in_chunks(self, trials: Trials, change: RowChange, size: int) -> Plan:
         plan = in_chunks(trials.table.model, change, size)
         if size * 2 > self.scale.smallest.rows and not plan.refusal:
-            return replace(plan, refusal="the model is too small to hold two of them")
+            return replace(plan, refusal="the scale model is too small for two such chunks")
         return plan
 
     def case(self, way: Plan, model: Model) -> Case:

@@ -31,7 +31,7 @@ class ScaledTable:
         self.model = TableModel.read(db, name.name, name.schema)
         engine = self.model.definition.option("ENGINE")
         if engine != "InnoDB":
-            raise BadInput(f"{name.name} is a {engine} table, and a scale model stands only for InnoDB. Pick another.")
+            raise BadInput(f"{name.name} is a {engine} table, and only InnoDB tables can be rehearsed.")
         self.dump_rows = int(db.value(f"SELECT COUNT(*) FROM {name.quoted_name}"))
         if not self.dump_rows:
             raise BadInput(

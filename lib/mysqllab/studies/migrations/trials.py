@@ -116,16 +116,16 @@ class Trials:
             self._make_model(db, rows)
             share = self._count_matching(db) / rows
         if not self.matching_share:
-            reason = "the statement finds no row in the dump; a dump with some of its rows would allow it"
+            reason = "the statement matches no row in the dump. Dump some of the rows that it will change"
         elif cascades:
             reason = (
-                f"the change cascades to {', '.join(cascades)}, which the model leaves empty; rehearsing the change "
-                "to the children first, as a statement of its own, would allow it"
+                f"the change cascades to {', '.join(cascades)}, which a scale model leaves empty. Change the child "
+                "rows first, in a statement of their own, and rehearse that"
             )
         elif abs(share / self.matching_share - 1) > _SHARE_TOLERANCE:
             reason = (
-                f"the statement finds {self.matching_share:.2%} of the dump's rows and {share:.2%} of the model's; a "
-                "whole dump, or a condition on the table's own columns other than its unique keys, would allow it"
+                f"the statement matches {self.matching_share:.2%} of the dump's rows and {share:.2%} of the scale "
+                "model's. Dump the whole table, or filter on a column of it that is not a unique key"
             )
         else:
             return ""
