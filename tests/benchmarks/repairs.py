@@ -93,7 +93,7 @@ def run(name, folder):
         repairs = lab.repair(replay, judged)
         took = time.monotonic() - started
         if "-v" in sys.argv:
-            print(repairs.summary(), repairs.tried().markdown, repairs.script, sep="\n")
+            print(repairs.causes().markdown, repairs.tried().markdown, repairs.script, sep="\n")
         if not repairs.findings:
             print(f"{name:24} no query is hurt on these versions", flush=True)
             return False, False, False

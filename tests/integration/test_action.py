@@ -88,7 +88,8 @@ def held(application):
         patch.setenv("MYSQLLAB_MIGRATE_DIR", str(application))
         lab.restore(application / "dump.sql")
         lab.add_target("after", "local")
-        replay = lab.replay(lab.read_log(application / "slow.log"), rows={"shop_visit": 50_000_000})
+        applied = lab.apply_change(rows={"shop_visit": 50_000_000})
+        replay = lab.replay(lab.read_log(application / "slow.log"), change=applied)
         replay.next_version(lab.read_log(application / "next.log"))
         yield untimed(lab, replay)
 

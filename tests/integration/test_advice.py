@@ -170,7 +170,7 @@ def test_a_query_past_the_time_limit_is_the_first_to_get_an_index_and_the_others
     lab._fleet.named["trial"].admin.execute(f"DROP INDEX {first.name} ON shop.sale")
 
     decision = advice.decision().plain
-    assert decision.startswith("Add an index on sale (email).") and "no longer passes the time limit" in decision
+    assert decision.startswith("Add an index on sale (email).") and "no longer exceeds the time limit" in decision
     assert "The search could not time its cost to INSERT INTO note" in decision
     assert "secret" not in decision + advice.script
     assert not any(query_id in decision + advice.script for query_id in advisor.first_run.tallies)

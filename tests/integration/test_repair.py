@@ -1,6 +1,8 @@
 """A hurt query gets its cause and a repair of the right type. Scenarios with their own tables share a replay."""
 
+import html
 import os
+import re
 import subprocess
 
 import pytest
@@ -79,7 +81,8 @@ def row_for(repairs, sql):
 
 
 def everything_shown(repairs):
-    return " ".join(map(str, [repairs.frame.to_csv(), repairs.script, repairs.causes(), repairs.tried(), repairs]))
+    explained = repairs.explanations().values()
+    return " ".join(map(str, [repairs.frame.to_csv(), repairs.script, repairs.causes(), repairs.tried(), *explained]))
 
 
 def run_with_the_client(server, script):
@@ -137,14 +140,14 @@ def test_undoing_the_change_comes_last_and_says_so(repairs):
     assert "drops the index `owner` of `ticket` (statement 2 of 8" in finding.cause
     assert row_for(repairs, TICKETS).repair.startswith("ALTER TABLE `ticket` ADD INDEX `owner` (`owner`) /* undoes")
     assert {attempt.candidate.type for attempt in finding.attempts.values()} >= {"statistics", "index", "hint"}
-    assert repairs.script.count("short of undoing") == 1
+    assert repairs.script.count("nothing else worked") == 1
 
 
 def test_lost_digits_get_a_cause_and_no_repair(repairs):
     finding = finding_for(repairs, PRICES)
     assert "`price.amount` from decimal(9,3) into decimal(9,1) (statement 5 of 8" in finding.cause
     assert finding.repair is None and fingerprint(PRICES.encode()) not in set(repairs.frame.fingerprint)
-    assert "it gives other rows" in str(repairs.tried())
+    assert "it returns different rows" in str(repairs.tried())
 
 
 def test_no_value_is_shown(repairs):
@@ -155,7 +158,7 @@ def test_no_value_is_shown(repairs):
 def test_a_budget_of_zero_gives_only_the_headers(migrated):
     lab, replay, judged, _ = migrated
     nothing = lab.repair(replay, judged, budget=0)
-    assert nothing.summary() is None and len(nothing.script.splitlines()) == 1
+    assert nothing.headline() is None and len(nothing.script.splitlines()) == 1
     assert nothing.frame.to_csv(index=False) == "id,fingerprint,cause,type,repair,ratio,low,high\n"
     assert nothing.causes().cells.empty and nothing.tried().cells.empty
     with pytest.raises(LabError, match="repair_budget"):
@@ -165,13 +168,13 @@ def test_a_budget_of_zero_gives_only_the_headers(migrated):
 def test_without_time_for_a_search_the_plans_still_give_a_cause(migrated):
     lab, replay, judged, _ = migrated
     hurried = lab.repair(replay, judged, budget=1e-9)
-    assert hurried.frame.empty and "repair_budget ended" in hurried.summary().plain
+    assert hurried.frame.empty and "repair_budget ran out" in judged.decision(repairs=hurried).plain
     assert "drops the index `owner` of `ticket`" in finding_for(hurried, TICKETS).cause
 
 
 def test_the_search_leaves_the_servers_alone_and_the_client_runs_the_script(migrated):
     _, replay, judged, repairs = migrated
-    assert "Repairs were found for 9 of 10" in judged.decision(repairs=repairs.summary()).plain
+    assert "Repairs were found for 9 of 10" in judged.decision(repairs=repairs).plain
     assert (repairs.frame.low <= repairs.frame.ratio).all() and (repairs.frame.ratio <= repairs.frame.high).all()
     after = replay.pair.after.server
     with after.logins.login() as db:
@@ -182,9 +185,28 @@ def test_the_search_leaves_the_servers_alone_and_the_client_runs_the_script(migr
         assert list(db.query(f"EXPLAIN {TICKETS}").key) == ["owner"]
 
 
+def test_the_decision_gives_each_harm_once_with_its_cause_and_its_repair(migrated):
+    _, _, judged, repairs = migrated
+    decision = html.unescape(re.sub("<[^>]+>", "", judged.decision(repairs=repairs).html))
+    assert decision.count("It now scans all of ticket") == 1
+    assert "It now returns" not in decision
+    thirds = "returns different rows. That is because div_precision_increment is 2 instead of 4.Repair: set"
+    assert thirds in decision
+
+
+def test_the_steps_show_what_behaves_differently_and_what_does_more_work(migrated):
+    _, replay, _, _ = migrated
+    behaviour = replay.differences().cells.set_index("query or table")["after the change"]
+    assert behaviour["SELECT amount FROM price WHERE id = ?"] == "different rows"
+    assert "SELECT id FROM ticket WHERE owner = ?" not in behaviour
+    work = replay.work().cells.set_index("query")
+    assert list(work.loc["SELECT id FROM ticket WHERE owner = ?", ["before", "after"]]) == ["1", "3,000"]
+    assert "SELECT amount FROM price WHERE id = ?" not in work.index
+
+
 def test_bisection_finds_the_setting_that_matters(repairs):
     thirds = row_for(repairs, THIRDS)
-    assert thirds.cause == "It now returns other rows, because `div_precision_increment` is 2 instead of 4."
+    assert thirds.cause == "It now returns different rows, because `div_precision_increment` is 2 instead of 4."
     assert (thirds.type, thirds.repair) == ("setting", "SET GLOBAL div_precision_increment = 4")
     either = row_for(repairs, EITHER)
     assert "the optimiser switch `index_merge_" in either.cause and "mrr" not in either.cause
@@ -226,7 +248,7 @@ def trapped(tmp_path_factory):
 
 
 def test_a_repair_that_changes_another_querys_rows_is_struck_off(trapped):
-    assert "with it, SELECT id FROM tagged WHERE name = ? gives other rows" in str(trapped.tried())
+    assert "with it, SELECT id FROM tagged WHERE name = ? returns different rows" in str(trapped.tried())
     assert "ALTER TABLE `tagged`" not in trapped.script
     assert finding_for(trapped, TAGGED).repair
 

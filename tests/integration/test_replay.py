@@ -84,6 +84,7 @@ def test_both_servers_keep_the_data_of_the_dump(replayed):
 def test_no_value_is_shown_or_stored(replayed):
     lab, replay, judged, _ = replayed
     shown = [replay.contents(), replay.left_out(), replay.plans(), judged.table(), judged.plot(), judged.decision()]
+    shown += [replay.differences(), replay.work()]
     shown.append(judged.queries.to_csv())
     text = (
         "".join([*map(repr, shown), *(path.read_text() for path in lab.folder.iterdir())])
@@ -126,7 +127,7 @@ def test_only_plain_reads_are_replayed_on_the_readers_servers(replica, password,
         replay = lab.replay(log, schema="shop", time_limit=0.2)
         verdicts = replay.judge(lab.measure_pairs("each", replay.cases())).queries.set_index("fingerprint").verdict
         assert list(verdicts[verdicts != "skipped"].index) == ["select id from person"]
-        assert all(why in repr(replay.left_out()) for why in ("it writes", "no plain read", "time_limit"))
+        assert all(why in repr(replay.left_out()) for why in ("it writes", "not a plain read", "time_limit"))
         digests = lab.read_log("performance_schema", "shop")
         assert any(kind.fingerprint == "select id from person" and kind.count >= 2 for kind in digests.replayable)
 

@@ -46,6 +46,7 @@ from mysqllab.servers.targets import server_for
 from mysqllab.studies.imports.importing import ImportJob, open_import
 from mysqllab.studies.migrations.checks import read_migration
 from mysqllab.studies.migrations.rehearsal import Rehearsal
+from mysqllab.studies.replay.change import Change
 from mysqllab.studies.replay.judgement import Judgement, save_outcome
 from mysqllab.studies.replay.policy import read_policy
 from mysqllab.studies.replay.replay import Replay
@@ -431,44 +432,60 @@ class Lab:
             self._step_names += [step for case in cases for step in case.workload.step_names()]
         return Experiment(measurement, list(METRICS), tuple(self._step_names))
 
-    def replay(
+    def check_accept(self, accept: Any) -> None:
+        """Refuse a list of accepted harms that is malformed. It needs no dump."""
+        read_policy(THRESHOLD, accept)
+
+    def apply_change(
         self,
-        log: Log,
+        change: str | Sequence[str] = (),
         *,
         schema: str = "",
-        change: str | Sequence[str] = (),
-        time_limit: float = 10,
-        budget: float = 60,
-        show_values: bool = False,
-        threshold: float = THRESHOLD,
-        accept: Sequence[Mapping[str, Any]] = (),
         rows: Mapping[str, int] | None = None,
         stall_seconds: float = 1.0,
-    ) -> Replay:
-        """Make the change on the added server, and replay the log on both servers in lockstep."""
-        policy = read_policy(threshold, accept)
-        servers = self._fleet.running
-        if len(servers) != 2:
-            raise BadInput("A replay compares two servers. Add the second with lab.add_target.")
-        if self._fleet.database:
-            schema = self._fleet.database.schema
-        added = list(servers)[1]
-        made = make_change(
+    ) -> Change:
+        """Make the change on the added server, and judge each of its statements. Give the result to `replay`."""
+        return make_change(
             self._server,
-            servers[added],
-            schema,
+            self._fleet.running[self._second_target()],
+            self._fleet.database.schema if self._fleet.database else schema,
             change,
             rows=rows or {},
             stall_seconds=stall_seconds,
             real=self._real,
             seed=self._seed,
         )
+
+    def _second_target(self) -> str:
+        names = list(self._fleet.running)
+        if len(names) != 2:
+            raise BadInput("A replay compares two servers. Add the second with lab.add_target.")
+        return names[1]
+
+    def replay(
+        self,
+        log: Log,
+        *,
+        schema: str = "",
+        change: Change | str | Sequence[str] = (),
+        time_limit: float = 10,
+        budget: float = 60,
+        show_values: bool = False,
+        threshold: float = THRESHOLD,
+        accept: Sequence[Mapping[str, Any]] = (),
+    ) -> Replay:
+        """Replay the log on both servers in lockstep. `change` is from `apply_change`, or else is applied first."""
+        policy = read_policy(threshold, accept)
+        added = self._second_target()
+        if self._fleet.database:
+            schema = self._fleet.database.schema
+        made = change if isinstance(change, Change) else self.apply_change(change, schema=schema)
         if any(fault.type == "error" for fault in made.faults):
             evidence = Evidence((), statements=log.statements, migration=tuple(made.faults))
             save_outcome(evidence, replace(outcome(evidence), gaps=()), self.save)
             raise Rejected(" ".join(["Hold this change.", *(fault.sentence for fault in made.faults)]))
         return Replay(
-            servers,
+            self._fleet.running,
             log,
             schema,
             made,

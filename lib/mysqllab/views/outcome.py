@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from mysqllab.analysis.outcome import WHOLE_LOG, Gap, Harm, Outcome, reads_far_more
 from mysqllab.results.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed
@@ -13,15 +13,15 @@ from mysqllab.views.text import Text, joined, plural, say, shortened
 OMISSIONS: dict[Omission, str] = {
     "not replayed": "it could not be replayed",
     "not measured": "it was skipped, or its rows could not be compared",
-    "budget": "the budget ended before its turn",
+    "budget": "the budget ran out before the replay reached it",
     "unset variable": "it reads a user variable that the log never sets",
-    "time limit": "it passes `time_limit` before the change",
+    "time limit": "it exceeds `time_limit` even before the change",
     "fails": "it fails on the dump before the change",
     "invalid": "it is not valid SQL for this schema",
     "no rows": "the dump lacks the rows that it found in production",
     "no match": "it writes to a column that the change alters, but changes no row of the dump",
-    "ties": "its rows differ, perhaps only among those that tie in its order",
-    "left open": "its rows or their order differ, where its SQL may leave the choice to the server",
+    "ties": "its rows differ, perhaps only where they tie in its ORDER BY",
+    "left open": "its result differs, but its SQL may allow both results, as a LIMIT without ORDER BY does",
 }
 _SAME_MOMENT = "Take the dump at the moment when the log starts."
 _REMEDIES: dict[Omission, str] = {
@@ -40,16 +40,42 @@ _REMEDIES: dict[Omission, str] = {
 _NAMED = 3  # queries in one sentence
 
 
+class Explanation(NamedTuple):
+    """What the search for a repair found out about one query."""
+
+    cause: Text | None
+    repair: Text
+
+
+def _signed_range(low: float, high: float) -> str:
+    """Write an interval of ratios as in "−4% to +8%"."""
+    if low >= 0.99 and high <= 1.01:
+        return "within 1%"
+    return f"{low - 1:+z.0%} to {high - 1:+z.0%}".replace("-", "−")
+
+
 def speed_in_words(speed: Speed) -> str:
-    """As in "26× slower (22–31×)", or "no different (−4% to +8%)"."""
+    """The rest of a sentence, as in "is 26× slower (22–31×)" or "shows no difference (−4% to +8%)"."""
     if speed.low is None or speed.high is None:
-        return f"about {change(speed.ratio)}, in too few rounds to be sure"
+        return f"seems {change(speed.ratio)}, but there were too few rounds to be sure"
     if speed.verdict in ("faster", "slower"):
-        return f"{change(speed.ratio)} ({change_range(speed.ratio, speed.low, speed.high)})"
-    span = f"{speed.low - 1:+.0%} to {speed.high - 1:+.0%}".replace("-", "−")
-    if speed.low >= 0.99 and speed.high <= 1.01:
-        span = "within 1%"
-    return f"no different ({span})" if speed.verdict == "same" else f"not shown to differ ({span})"
+        return f"is {change(speed.ratio)} ({change_range(speed.ratio, speed.low, speed.high)})"
+    if speed.verdict == "same":
+        return f"shows no difference ({_signed_range(speed.low, speed.high)})"
+    return f"shows no clear difference ({_signed_range(speed.low, speed.high)})"
+
+
+def throughput_sentence(speed: Speed) -> Text:
+    direction = "falls" if speed.ratio < 1 else "rises"
+    amount = f"{abs(speed.ratio - 1):.0%}"
+    if speed.low is None or speed.high is None:
+        words = f"{direction} by about {amount}, but there were too few rounds to be sure"
+    elif speed.verdict in ("faster", "slower"):
+        least, most = sorted([abs(speed.low - 1), abs(speed.high - 1)])
+        words = f"{direction} by {amount} ({100 * least:.0f}–{most:.0%})"
+    else:
+        words = speed_in_words(speed)
+    return say("Under load, throughput {words}.", words=words)
 
 
 def marked(wording: str) -> Text:
@@ -57,34 +83,37 @@ def marked(wording: str) -> Text:
     return say(wording.replace("{", "{{").replace("}", "}}").replace("\n", " "))
 
 
-def _query_harm(query: QueryEvidence, types: set[str], evidence: Evidence) -> Text:
+def _query_harm(query: QueryEvidence, types: set[str], evidence: Evidence, explanation: Explanation | None) -> Text:
     harms = []
     if "error" in types:
         harms.append(say("now fails, with {error}", error=query.new_error.rstrip(".")))
     if "rows" in types:
-        harms.append(say("returns other columns" if query.columns_differ else _other_rows(query)))
+        harms.append(say("returns different columns" if query.columns_differ else _other_rows(query)))
     if "order" in types:
-        harms.append(say("returns its rows in another order"))
+        harms.append(say("returns its rows in a different order"))
     if "blocked" in types and query.deadlocks:
         harms.append(say("now deadlocks, {times}", times=_times(query.deadlocks)))
     elif "blocked" in types:
         harms.append(say("now waits for a lock, {times}", times=_times(query.lock_waits)))
     if "slower" in types:
-        harms.append(say("is {slower}", slower=_slowdown(query)))
+        harms.append(say("{slower}", slower=_slowdown(query)))
     if "work" in types:
         harms.append(say("reads far more rows, which will cost more as the table grows"))
-    sentences = [say("`{sql}` {harms}.", sql=query.text, harms=joined(harms, ", and ")), *_why(query)]
+    sentences = [say("`{sql}` {harms}.", sql=query.text, harms=joined(harms, ", and "))]
     if "slower" in types and query.timing and evidence.seconds:
-        added = query.timing.added_seconds
-        wording = "Over the log, that adds {added} ({share})."
-        sentences.append(say(wording, added=duration(added, 2), share=percent(added / evidence.seconds)))
+        share = percent(query.timing.added_seconds / evidence.seconds)
+        sentences.append(say("That adds {share} to the time of the whole log.", share=share))
+    if explanation and explanation.cause:
+        sentences.append(explanation.cause)
+    else:
+        sentences += _why(query)
     return joined(sentences)
 
 
 def _other_rows(query: QueryEvidence) -> str:
     if query.text.upper().startswith(("INSERT", "REPLACE", "UPDATE", "DELETE")):
-        return "changes another number of rows"
-    return "returns other rows"
+        return "changes a different number of rows"
+    return "returns different rows"
 
 
 def _fault_sentence(fault: MigrationFault) -> Text:
@@ -96,10 +125,8 @@ def _fault_sentence(fault: MigrationFault) -> Text:
     return say("{start}`{statement}`{end}", start=start, statement=statement, end=end)
 
 
-def remedy(fault: MigrationFault) -> Text | None:
+def _remedy(fault: MigrationFault) -> Text:
     """The SQL that helps with a fault of the migration."""
-    if not fault.sql:
-        return None
     if fault.type == "stall":
         return say("This form does not block writes to `{table}`:{sql:sql}", table=fault.table, sql=fault.sql)
     return say("To find those rows of `{table}`:{sql:sql}", table=fault.table, sql=fault.sql)
@@ -113,10 +140,12 @@ def _slowdown(query: QueryEvidence) -> str:
     timing = query.timing
     assert timing
     words = speed_in_words(timing.speed)
-    if timing.seconds_before:
-        words += f", {duration(timing.seconds_before, 2)} → {duration(timing.seconds_after, 2)}"
+    if timing.seconds_before:  # Notebook 13 has no time for a single statement.
+        before = duration(timing.seconds_before, 2)
+        after = duration(timing.seconds_after, 2)
+        words = f"is {change(timing.speed.ratio)} ({before} → {after})"
     if timing.statements < query.statements / 2:
-        words += f", for {timing.statements:,} of its {query.statements:,} statements"
+        words += f" in {timing.statements:,} of its {query.statements:,} executions"
     return words
 
 
@@ -144,10 +173,10 @@ def _other_harm(harm: Harm, evidence: Evidence) -> Text:
             "The next version's `{sql}` fails after the change: {error}", sql=query.text, error=query.error_after
         )
     if harm.type == "whole log" and evidence.whole:
-        return say("The log as a whole is {speed}.", speed=speed_in_words(evidence.whole))
+        return say("The log as a whole {speed}.", speed=speed_in_words(evidence.whole))
     assert load
     if harm.type == "load" and load.speed:
-        return say("Under load, throughput is {speed}.", speed=speed_in_words(load.speed).replace("slower", "lower"))
+        return throughput_sentence(load.speed)
     before, after = load.lock_errors
     return say("Under load, deadlocks and lock timeouts rise from {before} to {after}.", before=before, after=after)
 
@@ -156,21 +185,33 @@ def _table_harm(name: str, evidence: Evidence) -> Text:
     table = next(table for table in evidence.tables if table.name == name)
     columns = ", ".join(table.columns[: 2 * _NAMED]) + (", …" if len(table.columns) > 2 * _NAMED else "")
     if not table.writers:
-        return say("`{name}` holds other data on the second server, in `{columns}`.", name=name, columns=columns)
+        return say("`{name}` holds different data on the second server, in `{columns}`.", name=name, columns=columns)
     writer = next(query for query in evidence.queries if query.id == table.writers[0])
-    wording = "`{name}` ends with other data, in `{columns}`. It is written by `{sql}`"
+    wording = "`{name}` ends with different data, in `{columns}`. It is written by `{sql}`"
     wording += ", which now gives {warning}." if writer.new_warning else "."
     return say(wording, name=name, columns=columns, sql=writer.text, warning=writer.new_warning.rstrip("."))
 
 
-def harm_sentences(evidence: Evidence, harms: Sequence[Harm]) -> tuple[list[Text], list[Text]]:
-    """A sentence for each harmed query or table, the worst first; and apart, those for their consequences."""
+def harm_sentences(
+    evidence: Evidence,
+    harms: Sequence[Harm],
+    explanations: Mapping[str, Explanation] | None = None,
+    with_remedies: bool = False,
+) -> tuple[list[Text], list[Text]]:
+    """A paragraph for each harmed query or table, the worst first; and apart, those for their consequences.
+
+    `explanations` holds the cause and the repair of some queries, by their ids. `with_remedies` adds the SQL that
+    helps with each fault of the migration.
+    """
+    explanations = dict(explanations or {})
     queries = {query.id: query for query in evidence.queries}
     types: dict[str, set[str]] = {}
     ranked: list[tuple[tuple[float, ...], str, Text]] = []
     for harm in harms:
         if harm.type in ("error", "rows", "order", "blocked", "slower", "work"):
             types.setdefault(harm.subject, set()).add(harm.type)
+        elif with_remedies and harm.fault and harm.fault.sql:
+            ranked.append(((0,), harm.subject, joined([_fault_sentence(harm.fault), _remedy(harm.fault)])))
         elif harm.type in ("migration", "refused"):
             ranked.append(((0,), harm.subject, _other_harm(harm, evidence)))
         else:
@@ -180,7 +221,7 @@ def harm_sentences(evidence: Evidence, harms: Sequence[Harm]) -> tuple[list[Text
     followers: dict[str, int] = {}
     for name, its_types in types.items():
         query = queries[name]
-        sentence = _query_harm(query, its_types, evidence)
+        sentence = _query_harm(query, its_types, evidence, explanations.get(name))
         if query.cause and query.cause in subjects and its_types <= {"error", "rows"}:
             consequences.append(sentence)
             followers[query.cause] = followers.get(query.cause, 0) + 1
@@ -192,10 +233,11 @@ def harm_sentences(evidence: Evidence, harms: Sequence[Harm]) -> tuple[list[Text
     for _, subject, sentence in sorted(ranked, key=lambda entry: entry[0]):
         count = followers.pop(subject, 0)
         if count:
-            wording = "As a consequence, {count} later {queries} other results too."
-            sentence = joined(
-                [sentence, say(wording, count=count, queries="query has" if count == 1 else "queries have")]
-            )
+            wording = "As a consequence, {count} later {queries} different results too."
+            queries_have = "query has" if count == 1 else "queries have"
+            sentence = joined([sentence, say(wording, count=count, queries=queries_have)])
+        if subject in explanations:
+            sentence = joined([sentence, explanations.pop(subject).repair], "\n")
         sentences.append(sentence)
     return sentences, consequences
 
@@ -232,11 +274,9 @@ def _gap_sentences(gap: Gap, evidence: Evidence) -> Iterator[Text]:
         wording = "The log lacks {missing} executions, such as those of prepared statements. Give a slow log instead."
         yield say(wording, missing=evidence.missing)
     elif gap.type == "load undecided":
-        yield say("The throughput under load is not decided. Raise `rounds`, `seconds` or `budget`.")
+        yield say("A fall in throughput under load is not ruled out. Raise `rounds`, `seconds` or `budget`.")
     elif gap.type == "small table":
-        wording = (
-            "A table is now scanned by {queries}, and is too small to show the cost. Give a dump of the real size."
-        )
+        wording = "The dump is too small to show what a new table scan costs {queries}. Give a dump of the real size."
         yield say(wording, queries=_some([by_id[name].text for name in gap.queries]))
     elif gap.type == "undecided":
         wording = "A slowdown is not ruled out for {queries}. Raise `rounds` and `budget`."
@@ -248,7 +288,7 @@ def _gap_sentences(gap: Gap, evidence: Evidence) -> Iterator[Text]:
         for name in gap.queries:
             by_omission.setdefault(main_omission(by_id[name]), []).append(by_id[name].text)
         for omission, texts in by_omission.items():
-            wording = f"Not compared, since {OMISSIONS[omission]}: {{queries}}. {_REMEDIES[omission]}"
+            wording = f"Not compared, because {OMISSIONS[omission]}: {{queries}}. {_REMEDIES[omission]}"
             yield say(wording, queries=_some(texts))
 
 
@@ -281,7 +321,7 @@ def accepted_sentences(evidence: Evidence, outcome: Outcome) -> list[Text]:
         wording = "Accepted ({reason}): {harm}"
         sentences += [say(wording, reason=acceptance.reason, harm=harm) for harm in main + consequences]
     for acceptance in outcome.unmatched:
-        wording = "The `accept` entry for `{subject}` matches no harm."
+        wording = "The `accept` entry for `{subject}` matches no harm. Remove it."
         sentences.append(say(wording, subject=acceptance.query or acceptance.table))
     return sentences
 
@@ -313,7 +353,7 @@ def between_servers(evidence: Evidence, outcome: Outcome, is_risky: bool) -> Tex
     elif outcome.value == "unknown":
         headline = say("**There is too little evidence to move to the other server.**")
     elif is_risky:
-        headline = say("⚠ **The other server hurts no workload, but it risks data**, so look at the matched settings.")
+        headline = say("⚠ **The other server hurts no workload, but its settings risk data.**")
     else:
         headline = say("**You can move to the other server: it hurts none of {count}.**", count=count)
     return joined([headline, *reasons(evidence, outcome)], "\n")

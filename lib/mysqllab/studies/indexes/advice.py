@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from mysqllab.analysis.paired import Estimate
 from mysqllab.connection.catalog import Index
 from mysqllab.studies.indexes.candidates import table_of
 from mysqllab.studies.indexes.ddl import add_statement, drop_statement, label
@@ -15,7 +16,7 @@ from mysqllab.studies.indexes.redundant import RedundantIndex
 from mysqllab.studies.indexes.report import MOST_ROWS, first_few, speed_text, why_redundant
 from mysqllab.studies.indexes.trial import CLEAR_CHANGE, Effect, Trial
 from mysqllab.studies.replay.judgement import Judgement
-from mysqllab.views.numbers import byte_size, change, duration, percent, ratio_with_interval
+from mysqllab.views.numbers import byte_size, change, change_range, duration, percent
 from mysqllab.views.outcome import harm_sentences
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, joined, paragraphs, say, shortened
@@ -45,7 +46,7 @@ class Advice:
         # A plain index changes only rows that the SQL leaves open. A functional one can compare in another way.
         is_functional = any(part.expression for trial in self.kept for part in trial.index.parts)
         if is_functional and any(query.rows_differ for query in self.judged.evidence.queries):
-            return "a query returns other rows with the advice in place"
+            return "a query returns different rows with the advice in place"
         return ""
 
     @cached_property
@@ -68,9 +69,9 @@ class Advice:
         if whole and whole.low is None:
             return "there were too few rounds to confirm a gain; set `rounds` to 3 or more"
         if not (whole and whole.low and whole.low > 1):
-            return "fresh rounds did not confirm a gain for the whole log"
+            return "the confirming run showed no clear gain for the whole log"
         if not helped & self.judged.with_verdict("faster"):
-            return "fresh rounds did not confirm a gain for any of its queries"
+            return "the confirming run showed no clear gain for any of its queries"
         return ""
 
     @cached_property
@@ -94,11 +95,13 @@ class Advice:
     def _gain_in_words(self) -> str:
         whole = self.judged.evidence.whole
         if self._rescued or whole is None:
-            return "In a fresh replay, what had passed the time limit ended within it, so the full gain is not known."
-        speed = ratio_with_interval(whole.ratio, whole.low, whole.high)
+            return "In a confirming run, queries that had timed out now finish, so the full gain is not known."
+        speed = change(whole.ratio)
+        if whole.low and whole.high:
+            speed += f" ({change_range(whole.ratio, whole.low, whole.high)})"
         if len(self.recommended) < len(self.kept):
-            return f"In fresh rounds, with the unconfirmed ones also in place, the log ran {speed} as fast."
-        return f"In fresh rounds, the log's statements ran {speed} as fast."
+            return f"In a confirming run, with the unconfirmed indexes also in place, the log as a whole is {speed}."
+        return f"In a confirming run, the log as a whole is {speed}."
 
     def _effects_to_name(self, trial: Trial) -> list[Effect]:
         """The largest gains, any other for a query that carries the time, and then the losses."""
@@ -112,7 +115,7 @@ class Advice:
         """Sentences on what an index does to the writes, on its size, and on the time to build it."""
         sentences = []
         if trial.writes:
-            sentences.append(f"Writes to its table run at {speed_text(trial.writes.speed)} their speed.")
+            sentences.append(_cost_to_writes(trial.writes.speed))
         untimed_writes = self.queries.untimed_writes_on(table_of(trial.index))
         if untimed_writes:
             names = first_few([sql_of(query) for query in untimed_writes], _MOST_NAMED)
@@ -168,7 +171,7 @@ class Advice:
     def _runners_up(self) -> Iterator[list[str]]:
         helpful = [trial for trial in self.others if trial.gain >= self.worth]
         for trial in helpful[:MOST_ROWS]:
-            reason = f"Not recommended: when it was last tried, {_balance(trial)}."
+            reason = f"Not recommended: when it was last tried, {_balance(trial, self.worth)}."
             yield [_comment(reason), _comment(add_statement(trial.index, self.home) + ";")]
 
     def decision(self) -> Text:
@@ -182,15 +185,15 @@ class Advice:
         if self.recommended:
             return say("**Add these {count} indexes.** {gain}", count=len(self.recommended), gain=self._gain_in_words())
         if self.kept:
-            return say("**Add no index yet.** What the search picked is not confirmed.")
+            return say("**Add no index yet.** A second measurement did not confirm the search's gains.")
         if self.untried or any(trial.net >= self.worth for trial in self.others):
             return say("**Add no index yet.** The search ended before it had picked one.")
-        wording = "**Add no index.** None that was tried saves {worth}% of the time, once the writes are paid for."
+        wording = "**Add no index.** No candidate saves {worth}% of the time, after its cost to writes."
         return say(wording, worth=100 * self.worth)
 
     def _on_additions(self) -> Iterator[Text]:
         for trial in self.recommended:
-            lines = [say("With `{index}`:", index=label(trial.index))]
+            lines = [say("**With an index on {index}:**", index=label(trial.index))]
             for effect in self._effects_to_name(trial):
                 lines.append(say("`{sql}` is {speed}.", sql=sql_of(effect.query.query), speed=_effect_in_words(effect)))
             lines.append(say("{costs}", costs=" ".join(self._costs(trial))))
@@ -210,7 +213,8 @@ class Advice:
             yield joined([say("With the advice in place, these get worse:"), *harms[:_MOST_HARMS]], "\n")
         costly = [trial for trial in self.others if trial.gain >= self.worth > trial.net]
         for trial in [trial for trial in costly if trial.cost > 2 * self.worth][:2]:
-            yield say("Not worth it: `{index}`, since {why}.", index=label(trial.index), why=_balance(trial))
+            wording = "An index on {index} is not recommended: {why}."
+            yield say(wording, index=label(trial.index), why=_balance(trial, self.worth))
 
     def _on_unhelped(self) -> Iterator[Text]:
         """The queries that carry the time, apart from those that a recommended index helps."""
@@ -221,16 +225,16 @@ class Advice:
                 values = {"sql": sql_of(heavy.query), "weight": _weight(heavy), "reason": reason}
                 lines.append(say("`{sql}` {weight}. {reason}", **values))
         if lines:
-            yield joined([say("**These queries carry much of the time, and get no index:**"), *lines], "\n")
+            yield joined([say("**These queries take much of the time, but get no new index:**"), *lines], "\n")
 
     def _on_removals(self) -> Iterator[Text]:
         if self._drops:
-            yield say("**Drop**, as duplicates: {names}.", names=_names_on_tables(self._drops))
+            yield say("**Drop these duplicate indexes:** {names}.", names=_names_on_tables(self._drops))
         unused = [redundant for redundant in self.redundant if not redundant.duplicate_of]
         if unused:
             start = "With the indexes that the search picked, no" if self.kept else "No"
-            wording = "{start} logged statement uses {names}. A log is only a sample, so hide an index before a drop."
-            yield say(wording, start=start, names=_names_on_tables(unused))
+            finding = say("{start} logged statement uses {names}.", start=start, names=_names_on_tables(unused))
+            yield joined([finding, say("A log is only a sample, so make an index invisible before you drop it.")])
 
     def _on_gaps(self) -> Iterator[Text]:
         """What the search did not get to."""
@@ -247,9 +251,17 @@ class Advice:
             yield say(wording, count=len(self.queries.untimed), sql=sql_of(largest.query), reason=largest.reason)
 
 
+def _cost_to_writes(speed: Estimate) -> str:
+    if speed.low is None or speed.high is None:
+        return f"Writes to its table seem {change(speed.centre)}."
+    if speed.low < 1 < speed.high:
+        return f"Writes to its table are not clearly slower (at worst {change(speed.low)})."
+    return f"Writes to its table are {change(speed.centre)} ({change_range(speed.centre, speed.low, speed.high)})."
+
+
 def _effect_in_words(effect: Effect) -> str:
     if effect.is_rescue:
-        return f"at least {change(effect.speed.centre)}, and no longer passes the time limit"
+        return f"at least {change(effect.speed.centre)}, and no longer exceeds the time limit"
     if effect.is_bound:
         return "past the time limit"
     return change(effect.speed.centre)
@@ -257,16 +269,18 @@ def _effect_in_words(effect: Effect) -> str:
 
 def _weight(heavy: HeavyQuery) -> str:
     if heavy.was_cut_short:
-        return "passes the time limit"
+        return "exceeds the time limit"
     if heavy.is_heavy_only_in_the_log:
         return f"takes {percent(heavy.logged_share)} of the logged time, but {percent(heavy.share)} on this dump"
     return f"takes {percent(heavy.share)} of the time"
 
 
-def _balance(trial: Trial) -> str:
+def _balance(trial: Trial, worth: float) -> str:
     saving = f"it saves {percent(trial.gain)} of the time"
     if trial.cost > trial.gain / 2:
-        return f"{saving}, and adds {percent(trial.cost)} to the writes"
+        return f"{saving}, but its cost to writes adds {percent(trial.cost)}"
+    if trial.net < worth:
+        return f"{saving}, but may cost the writes as much"
     return saving
 
 

@@ -35,8 +35,8 @@ _SCREENING_TURNS = 1
 _TRIAL_TURNS = 3
 _REVIEW_TURNS = 6
 # Why a candidate was not timed.
-_NOT_TAKEN = "no plan takes it"
-_SERVED = "a kept index serves it"
+_NOT_TAKEN = "the optimiser does not use it"
+_SERVED = "a chosen index does the same job"
 _TOO_SMALL = "its queries take too little time to be worth building it"
 
 

@@ -90,7 +90,7 @@ def _as_select(tree: Any) -> Any:
         clauses = {clause: tree.args.get(clause) for clause in ("with_", "where", "order", "limit")}
         return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source), joins=joins, **clauses)
     if not isinstance(tree, exp.Query):
-        raise Unreadable("it calls a procedure, or is no query")
+        raise Unreadable("it calls a procedure, or is not a query")
     return tree
 
 

@@ -112,11 +112,11 @@ class Search:
         if not any(use.keys for use in uses):
             outcome = "It has no condition or order that an index could serve."
         elif tried:
-            outcome = f"No candidate made it clearly faster, with {len(tried):,} built."
+            outcome = f"No candidate made it clearly faster ({len(tried):,} tried)."
         elif self._candidates(timed):
             outcome = f"Its first candidate was not built, since {self.trials[self._candidates(timed)[0]].note}."
         else:
-            outcome = "Its tables already have each index that it suggests."
+            outcome = "Its tables already have every index that could serve it."
         if timed.was_cut_short:
             return outcome
         return _work_in_words(timed, work(self.runner, timed.samples[0]), outcome)
@@ -126,12 +126,12 @@ def _work_in_words(timed: TimedQuery, done: Work, outcome: str) -> str:
     """The figures are those of one sampled statement."""
     if done.error:
         return outcome
-    reads = f"A run reads about {plural(done.rows_read, 'row')}"
+    reads = f"It reads about {plural(done.rows_read, 'row')}"
     keys = sorted(keys_in(done.plan))
     if keys:
-        reads += f" (by the index {' and the index '.join(keys)})"
+        reads += f" (through the index {' and the index '.join(keys)})"
     if done.rows_read <= _FEW_ROWS:
-        return f"{reads}, so an index has nothing to save. It runs {plural(timed.statements, 'time')}."
+        return f"{reads}, so a new index has nothing to save. It runs {plural(timed.statements, 'time')}."
     returns = "changes" if timed.writes else "returns"
     if done.rows_read <= _LITTLE_WASTE * done.rows:
         return f"{reads}, and {returns} {done.rows:,}, so an index has little to skip. {outcome}"

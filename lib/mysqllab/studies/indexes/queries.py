@@ -106,12 +106,12 @@ def _why_untimed(tally: Tally, is_repeatable: bool) -> str:
     if not tally.replayed:
         return tally.refusal or "it was not replayed"
     if tally.query.role not in ("read", "write"):
-        return "it is no plain read or write"
+        return "it is not a plain read or write"
     if not is_repeatable:
         return "a rollback would not undo it"
     if tally.old_error and not tally.to_time.count:
         return f"it fails on this dump, with error {tally.old_error[0].error}"
-    return "it cannot be repeated outside its place in the log"
+    return "it needs the log's earlier statements to have run"
 
 
 def _uses(timed: TimedQuery, schema: Schema) -> list[Use]:

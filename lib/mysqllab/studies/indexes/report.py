@@ -50,7 +50,7 @@ def remarks(queries: LoggedQueries) -> Text:
     lines = _capped(list(defeats.values()))
     if lines:
         lines.append(
-            say("Rewrite those if you can, so that the bare column meets a value or a prefix of its own type.")
+            say("If you can, rewrite those to compare the bare column with a value or prefix of its own type.")
         )
 
     wording = "`{sql}` is timed, but gives no candidates, since {reason}."
@@ -69,17 +69,17 @@ def trials_table(trials: Mapping[Index, Trial], kept: Sequence[Index], untried: 
     rows = [
         {
             "index": label(trial.index),
-            "saves:%": trial.gain,
-            "adds to writes:%": trial.cost,
+            "time saved:%": trial.gain,
+            "time added to writes:%": trial.cost,
             "size:bytes": trial.bytes,
-            "kept": "yes" if trial.index in kept else "no",
+            "chosen": "yes" if trial.index in kept else "no",
         }
         for trial in timed[:MOST_ROWS]
     ]
     notes = Counter(trial.note for trial in trials.values() if trial.note)
     counts = [f"Timed: {len(timed):,}.", *(f"Not timed, since {note}: {count:,}." for note, count in notes.items())]
     caption = [
-        "Shares of the workload's time, with the indexes that had been kept when each was last tried.",
+        "Both are shares of the whole log's time, measured beside the indexes chosen by then.",
         " ".join(counts),
     ]
     if untried:
@@ -100,7 +100,7 @@ def redundant_table(found: Sequence[RedundantIndex]) -> Table:
             "why": why_redundant(redundant),
             "size:bytes": redundant.bytes,
             "while it is invisible": redundant.note,
-            "speed of the worst": speed_text(redundant.speed),
+            "speed of the query that loses most": speed_text(redundant.speed),
         }
         for redundant in found
     ]

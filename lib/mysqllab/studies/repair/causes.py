@@ -1,6 +1,7 @@
 """The cause in one sentence: what the query does differently, and what made it so."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from mysqllab.connection.privacy import without_values
 from mysqllab.servers.base import Server
@@ -15,6 +16,11 @@ _MOST_CLAUSES = 3
 _SCANS = ("ALL", "index")
 
 
+class Cause(NamedTuple):
+    whole: str  # It also says what went wrong, so that it can stand alone.
+    why: str  # It follows a sentence that has said what went wrong, and is empty if nothing more is known.
+
+
 def _listed(clauses: Sequence[str]) -> str:
     if len(clauses) < 2:
         return "".join(clauses)
@@ -25,33 +31,48 @@ def version_of(server: Server) -> str:
     return f"MySQL {server.defaults['version'].partition('-')[0]}"
 
 
-def cause(replay: Replay, finding: Finding, baseline: Baseline | None, tables: Collection[str]) -> str:
+def cause(replay: Replay, finding: Finding, baseline: Baseline | None, tables: Collection[str]) -> Cause:
     """There is no baseline for a query that was not run again. `tables` are the names of those that it reaches."""
     hurt = finding.hurt
-    symptoms = list(_wrong_answers(hurt))
-    if not hurt.is_wrong:
-        symptoms += _costs(hurt, baseline, tables)
-    sentence = f"It now {_listed(symptoms)}"
-    if hurt.evidence.cause:
-        texts = {query.id: query.text for query in replay.evidence.queries}
-        origin = shortened(texts.get(hurt.evidence.cause, hurt.evidence.cause).replace("`", ""), 80)
-        return f"{sentence}, because of the harm to `{origin}`."
-
-    reasons = _reasons(replay, finding)
-    old, new = (version_of(side.server) for side in (replay.pair.before, replay.pair.after))
-    move = f"of the move from {old} to {new}" if old != new and not replay.change.statements else ""
-    # Statistics that mend a query were no better on the old version, so they are only a part of the reason.
-    if move and finding.repair and finding.repair.candidate.type == "statistics":
-        reasons.insert(0, move)
-    if reasons:
-        return f"{sentence}, because {_listed(reasons)}."
-    if move:
-        sentence += f", because {move}"
+    costs = [] if hurt.is_wrong else _costs(hurt, baseline, tables)
+    symptoms = f"It now {_listed([*_wrong_answers(hurt), *costs])}"
+    reasons = _known_reasons(replay, finding)
     # A warning is a clue, and is needed only where no reason is known.
+    clues = [] if reasons else list(_warning(hurt, baseline))
+    because = _listed(reasons or _upgrade(replay))
+    ending = f", because {because}." if because else "."
+
+    why = []
+    if costs:
+        why.append(f"It now {_listed(costs)}{ending}")
+    elif because:
+        why.append(f"That is because {because}.")
+    return Cause(whole=" ".join([symptoms + ending, *clues]), why=" ".join([*why, *clues]))
+
+
+def _upgrade(replay: Replay) -> list[str]:
+    """The clause that blames the new version, if that is all that changed."""
+    old, new = (version_of(side.server) for side in (replay.pair.before, replay.pair.after))
+    if old == new or replay.change.statements:
+        return []
+    return [f"of the move from {old} to {new}"]
+
+
+def _known_reasons(replay: Replay, finding: Finding) -> list[str]:
+    origin = finding.hurt.evidence.cause
+    if origin:
+        texts = {query.id: query.text for query in replay.evidence.queries}
+        return [f"of the harm to `{shortened(texts.get(origin, origin).replace('`', ''), 80)}`"]
+    # Statistics that fix a query were no better on the old version, so they are only a part of the reason.
+    if finding.repair and finding.repair.candidate.type == "statistics":
+        return [*_upgrade(replay), *_reasons(replay, finding)]
+    return _reasons(replay, finding)
+
+
+def _warning(hurt: HurtQuery, baseline: Baseline | None) -> Iterator[str]:
     if baseline and baseline.complaints and "error" not in hurt.harms:
         code, message = next(iter(baseline.complaints.items()))
-        sentence += f"; the server gives warning {code}: {without_values(code, message).rstrip('.')}"
-    return f"{sentence}."
+        yield f"The server gives warning {code}: {without_values(code, message).rstrip('.')}."
 
 
 def _reasons(replay: Replay, finding: Finding) -> list[str]:
@@ -67,7 +88,8 @@ def _reasons(replay: Replay, finding: Finding) -> list[str]:
     if finding.alterations:
         reasons.insert(0, _the_change(finding.alterations))
     suspects = [suspect for suspect in finding.suspects if not statement or _could_come_from(suspect, statement)]
-    if suspects and not reasons:
+    # The parser refuses a statement before it looks at any table, so no table can be to blame for that.
+    if suspects and not reasons and not finding.hurt.has_syntax_error:
         is_certain = statement or not replay.evidence.servers_differ
         reasons = [_the_change(suspects) if is_certain else f"(it seems) {_the_change(suspects)}"]
 
@@ -99,15 +121,15 @@ def _shown(statement: str) -> str:
 
 def _wrong_answers(hurt: HurtQuery) -> Iterator[str]:
     if hurt.passes_time_limit:
-        yield "passes `time_limit`"
+        yield "exceeds `time_limit`"
     elif "error" in hurt.harms:
         yield f"fails ({hurt.evidence.new_error.rstrip('.')})"
     elif hurt.evidence.columns_differ:
-        yield "returns other columns"
+        yield "returns different columns"
     elif "rows" in hurt.harms:
-        yield "changes other rows" if hurt.query.role == "write" else "returns other rows"
+        yield "changes different rows" if hurt.query.role == "write" else "returns different rows"
     elif "order" in hurt.harms:
-        yield "returns its rows in another order"
+        yield "returns its rows in a different order"
     if "blocked" in hurt.harms:
         yield "deadlocks" if hurt.evidence.deadlocks else "waits for a lock"
 
@@ -118,7 +140,7 @@ def _costs(hurt: HurtQuery, baseline: Baseline | None, tables: Collection[str]) 
         names = {found.alias.lower(): found.table for found in Outline(baseline.sql).table_references(tables)}
         clauses = list(dict.fromkeys(_plan_changes(*baseline.plans, names)))[:_MOST_CLAUSES]
     elif hurt.evidence.plan_change:
-        clauses = [f"has another plan ({hurt.evidence.plan_change})"]
+        clauses = [f"has a different plan ({hurt.evidence.plan_change})"]
 
     counts = [hurt.evidence.rows_examined or (0, 0)]
     if baseline and not baseline.after.error:  # The handlers also count what a subquery or a sort reads.

@@ -132,7 +132,7 @@ class Inquiry:
                     continue
                 written.add(rewritten)
             if time.monotonic() > deadline and candidate.action not in self._finding.attempts:
-                self._finding.note = "`repair_budget` ended before all the candidates were tried"
+                self._finding.note = "`repair_budget` ran out before all the candidates were tried"
                 break
             attempt = self._attempt(candidate)
             if attempt.is_back and candidate in earlier:
@@ -202,6 +202,6 @@ class Inquiry:
         found = [screening.index for screening in helpful if (screening.index.schema, screening.index.table) in by_name]
         if not found:
             nothing = Candidate("index", "add an index")
-            self._finding.attempts[nothing.action] = Attempt(nothing, "the plan takes none that the query suggests")
+            self._finding.attempts[nothing.action] = Attempt(nothing, "the optimiser uses none of the candidates")
         for index in found[:_MOST_INDEXES]:
             yield schema.adding(index, by_name[index.schema, index.table])

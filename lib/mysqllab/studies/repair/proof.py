@@ -97,8 +97,8 @@ def _faults(tally: Tally, random_columns: set[str]) -> set[str]:
     columns = (tally.differing_columns | tally.open_columns) - random_columns
     conditions = {
         "fails": tally.new_error is not None,
-        "gives other rows": bool(columns) or tally.names_differ,
-        "gives its rows in another order": tally.order_promised,
+        "returns different rows": bool(columns) or tally.names_differ,
+        "returns its rows in a different order": tally.order_promised,
         _WAITS: max(tally.lock_waits, tally.deadlocks, tally.lock_timeouts) > 0,
     }
     return {fault for fault, holds in conditions.items() if holds}
@@ -127,7 +127,7 @@ def _changed_answers(
 
 
 def _changed_tables(replay: Replay, sides: Sequence[Side], chosen: Chosen) -> dict[str, str]:
-    """No table may end the log with other contents because of a repair."""
+    """No table may end the log with different data because of a repair."""
     failures = {}
     comparison = replay.comparison
     for table, columns in differing_tables(sides, replay.objects.schemas, replay.change.renames).items():
@@ -141,7 +141,7 @@ def _changed_tables(replay: Replay, sides: Sequence[Side], chosen: Chosen) -> di
             query = baseline.hurt.query
             is_involved = bare_name in query.names and (query.role == "write" or not candidate.rewrite)
             if is_worse and (is_involved or candidate.type == "setting"):
-                failures[name] = f"with it, `{table}` ends the log with other contents"
+                failures[name] = f"with it, `{table}` ends the log with different data"
     return failures
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from pymysql.constants import ER
+
 from mysqllab.analysis.outcome import HarmType
 from mysqllab.analysis.paired import Estimate
 from mysqllab.connection.catalog import Index
@@ -32,6 +34,10 @@ class HurtQuery:
     @property
     def passes_time_limit(self) -> bool:
         return self.tally.new_error is not None and self.tally.new_error.error == TIME_LIMIT
+
+    @property
+    def has_syntax_error(self) -> bool:
+        return self.tally.new_error is not None and self.tally.new_error.error == ER.PARSE_ERROR
 
     @property
     def is_wrong(self) -> bool:
@@ -150,6 +156,7 @@ class Finding:
 
     hurt: HurtQuery
     cause: str = ""
+    why: str = ""  # the cause without the symptom, for the decision
     # Taking these back was shown to mend it.
     alterations: list[Alteration] = field(default_factory=list)
     settings: list[Setting] = field(default_factory=list)

@@ -7,14 +7,13 @@ import pandas as pd
 
 from mysqllab.inputs.sql.readable import readable
 from mysqllab.studies.repair.records import BACK_WITHIN, Attempt, Finding, Repair
-from mysqllab.views.numbers import times, times_range
-from mysqllab.views.outcome import marked
+from mysqllab.views.numbers import change, times, times_range
+from mysqllab.views.outcome import Explanation, marked
 from mysqllab.views.tables import Table, table
-from mysqllab.views.text import Text, joined, paragraphs, say
+from mysqllab.views.text import Text, joined, say
 
 _COLUMNS = ["id", "fingerprint", "cause", "type", "repair", "ratio", "low", "high"]
 _HEADER = "-- Repairs to make after the change. Run this with: mysql SCHEMA < FILE"
-_NAMED = 5  # queries in the summary
 _LISTED = 8  # candidates in one row of the table
 
 
@@ -26,7 +25,7 @@ class Repairs:
     statements: int
 
     def __repr__(self) -> str:
-        return repr(self.summary() or "No query was looked into.")
+        return repr(self.headline() or "There is no repair.")
 
     @property
     def _repaired(self) -> list[tuple[Finding, Repair]]:
@@ -91,7 +90,7 @@ class Repairs:
         return [rewritten]
 
     def causes(self) -> Table:
-        """Why each query was hurt, and what mends it."""
+        """Why each query was hurt, and what fixes it."""
         rows = [
             {
                 "query": finding.hurt.evidence.text,
@@ -117,37 +116,38 @@ class Repairs:
                 if len(actions) > _LISTED:
                     tried += f"; and {len(actions) - _LISTED} more"
                 rows.append({"query": query, "type": repair_type, "tried": tried, "result": _plain(result)})
-        return table(pd.DataFrame(rows), caption="These times are from the search. The proof times a repair anew.")
+        return table(pd.DataFrame(rows), caption="These times are from the search. A chosen repair is timed again.")
 
-    def summary(self) -> Text | None:
-        """For the decision. It is None if no query was looked into."""
-        findings = [finding for finding in self.findings if not finding.hurt.evidence.cause]
-        if not findings:
-            return None
-        parts = [self._headline(len(findings))]
-        shown: set[str] = set()
-        for finding in findings[:_NAMED]:
-            sentences = [finding.cause, *_advice(finding, finding.repair)]
-            parts.append(joined([say("`{sql}`:", sql=finding.hurt.evidence.text), *map(marked, sentences)]))
+    @property
+    def _searched(self) -> list[Finding]:
+        """A query whose harm only follows from another's needs no repair of its own."""
+        return [finding for finding in self.findings if not finding.hurt.evidence.cause]
+
+    def explanations(self) -> dict[str, Explanation]:
+        """Each query's cause and repair for the decision, by its id."""
+        explanations = {}
+        for finding in self._searched:
+            advice = joined(map(marked, _advice(finding, finding.repair)))
             if finding.repair:
                 statements = self._for_the_server(finding.repair) + self._for_the_application(finding, finding.repair)
                 sql = "\n".join(f"{statement};" for statement in statements)
-                if sql not in shown:
-                    parts.append(say("{sql:sql}", sql=sql))
-                shown.add(sql)
-        if len(findings) > _NAMED:
-            parts.append(say("The report has {count} more.", count=len(findings) - _NAMED))
-        return paragraphs(parts)
+                advice = say("{advice}{sql:sql}", advice=advice, sql=sql)
+            cause = marked(finding.why) if finding.why else None
+            explanations[finding.hurt.query.id] = Explanation(cause, advice)
+        return explanations
 
-    def _headline(self, hurt: int) -> Text:
-        repaired = len(self._repaired)
-        if not repaired:
-            return say("**No repair was found.**")
+    def headline(self) -> Text | None:
+        """How many queries were repaired, and how that was checked. It is None if none was."""
+        if not self._repaired:
+            return None
         extent = f"all {self.statements:,}"
         if self.replayed < self.statements:
             extent = f"the first {self.replayed:,} of the {self.statements:,}"
-        wording = "**Repairs were found for {repaired} of {hurt}**, and replayed with {extent} statements of the log."
-        return say(wording, repaired=repaired, hurt=hurt, extent=extent)
+        checked = say("Each repair was checked by a replay of {extent} statements.", extent=extent)
+        if len(self._repaired) == len(self._searched):
+            return checked
+        wording = "Repairs were found for {repaired} of {hurt} queries. {checked}"
+        return say(wording, repaired=len(self._repaired), hurt=len(self._searched), checked=checked)
 
 
 def _plain(sentence: str) -> str:
@@ -172,7 +172,7 @@ def _advice(finding: Finding, repair: Repair | None) -> Iterator[str]:
         return
     candidate = repair.candidate
     if candidate.reverts:
-        yield f"Nothing that was tried works, short of undoing that part of the change: {candidate.action}."
+        yield f"Repair: {candidate.action}. That undoes a part of the change, but nothing else worked."
     else:
         yield f"Repair: {candidate.action}."
     speed = repair.speed
@@ -180,25 +180,27 @@ def _advice(finding: Finding, repair: Repair | None) -> Iterator[str]:
     if speed.low and speed.high:
         ratio += f" ({times_range(1 / speed.high, 1 / speed.low)})"
     if 1 / speed.centre > BACK_WITHIN:
-        yield f"It then gives its old rows, but still takes {ratio} its old time."
+        yield f"The query then returns the same rows as before, but still takes {ratio} its old time."
+    elif speed.centre > BACK_WITHIN:
+        yield f"The query then returns the same rows as before, and is {change(speed.centre)} than it was."
     else:
-        yield f"It then gives its old rows in {ratio} its old time."
+        yield f"The query then returns the same rows as before, in {ratio} its old time."
     if repair.still_waits:
         yield "It still waits for a lock."
     if repair.hurts:
-        yield f"⚠ With it, {', and '.join(repair.hurts)}."
+        yield f"⚠ With this repair, {', and '.join(repair.hurts)}."
     if any(sql.startswith("SET GLOBAL") for sql in candidate.statements):
-        yield "Set it in the option file too; open connections keep their value."
+        yield "Set it in the option file too. Existing connections keep the old value."
     if finding.note:
-        yield f"There may be a better one: {finding.note}."
+        yield f"There may be a better repair: {finding.note}."
 
 
 def _why_there_is_none(finding: Finding) -> Iterator[str]:
     types = [attempt.candidate.type for attempt in finding.attempts.values()]
     if types:
         counts = ", ".join(f"{name}: {types.count(name)}" for name in dict.fromkeys(types))
-        yield f"None of the candidates mends it ({counts})."
+        yield f"None of the repairs that were tried works ({counts})."
     elif not finding.note:
-        yield "No type of repair applies to it."
+        yield "No known repair applies to it."
     if finding.note:
         yield f"No repair: {finding.note}."

@@ -151,7 +151,7 @@ def _new_histograms(hurt: HurtQuery, table: TablePair) -> Iterator[Alteration]:
 def analysis(table: TablePair) -> Candidate:
     return Candidate(
         "statistics",
-        f"take fresh statistics of `{table.name}`",
+        f"refresh the statistics of `{table.name}`",
         statements=(f"ANALYZE TABLE {table.sql_name}",),
         tables=(table.sql_name,),
         reason=f"the statistics of `{table.name}` mislead the optimiser",

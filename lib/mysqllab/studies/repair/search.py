@@ -24,7 +24,7 @@ from mysqllab.views.progress import Progress
 
 _SEARCH_SHARE = 0.6  # of the time that is left; the proof needs the rest
 _STANDING_FOR_THE_LOG = 3  # queries that are looked into where the whole log is slower
-_OUT_OF_TIME = "`repair_budget` ended before its turn"
+_OUT_OF_TIME = "`repair_budget` ran out before the search reached it"
 _QUERY_HARMS = {"error", "rows", "order", "blocked", "work", "slower"}
 
 
@@ -82,7 +82,7 @@ class _Search:
 
     def _why_not_searched(self, hurt: HurtQuery) -> str:
         if hurt.evidence.cause:
-            return "its harm follows from another, which has to be mended first"
+            return "its harm follows from another, which has to be fixed first"
         if not self._replay.pair.can_copy:
             return "repairs are tried only on throw-away servers; give `dump`, and local or container targets"
         if not can_repeat(hurt.query, self._replay.objects.without_rollback):
@@ -123,11 +123,11 @@ class _Search:
         is_new = name not in self._baselines
         baseline = self._baselines.get(name) or testbed.examine(finding.hurt)
         if baseline is None or (is_new and testbed.attempt(baseline, NO_CHANGE).helps):
-            finding.note = "the harm does not show when its statements run outside their place in the log"
+            finding.note = "the harm shows only after the log's earlier statements have run"
             return
         self._baselines[name] = baseline
         if finding.hurt.harms == {"blocked"} and not baseline.after.exceeds(baseline.before):
-            finding.note = "it reads no more rows than before, so the lock that it waits for is another session's doing"
+            finding.note = "it reads no more rows than before, so the cause is in the session that holds the lock"
             return
         inquiry = Inquiry(self._replay, testbed, finding, baseline, self._tables_of(name))
         if is_new:
@@ -157,4 +157,5 @@ class _Search:
             old_plan, new_plan = self._replay.comparison.plans.get(name, ([], []))
             found = alterations(finding.hurt, tables, keys_in(old_plan), keys_in(new_plan))
             finding.suspects = [alteration for alteration in found if alteration.is_suspect]
-        finding.cause = cause(self._replay, finding, self._baselines.get(name), {table.key for table in tables})
+        table_names = {table.key for table in tables}
+        finding.cause, finding.why = cause(self._replay, finding, self._baselines.get(name), table_names)

@@ -240,10 +240,10 @@ class Testbed:
         if found is None:
             return ""
         if found.names_differ:
-            return "it returns other columns"
+            return "it returns different columns"
         if found.columns - random_columns:
-            return "it gives other rows"
-        return "its rows come in another order" if found.order_promised else ""
+            return "it returns different rows"
+        return "its rows come in a different order" if found.order_promised else ""
 
 
 def _failure(error: int) -> str:

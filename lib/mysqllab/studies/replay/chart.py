@@ -25,7 +25,7 @@ def _ticks(reach: float) -> list[float]:
 def speeds(evidence: Evidence) -> Chart | Text:
     timed = [(query, query.timing.speed) for query in evidence.queries if query.timing]
     if not timed:
-        return say("No query needed timing: each does the same work as before, on an equal server.")
+        return say("No query needed timing: each does the same work as before, on an identical server.")
     timed.sort(key=lambda pair: (pair[1].verdict not in ("slower", "faster"), -pair[0].seconds))
     shown = sorted(timed[:_MOST_QUERIES], key=lambda pair: pair[1].ratio)
     title = "Speed after the change, by query"
@@ -45,7 +45,7 @@ def speeds(evidence: Evidence) -> Chart | Text:
             axes.plot(speed.ratio, row, **VERDICTS[speed.verdict])
         axes.set(xscale="log", xticks=_ticks(reach), xlim=limits)
         axes.xaxis.set(major_formatter=FuncFormatter(lambda x, _: f"{number(x)}×"), minor_locator=NullLocator())
-        axes.set_xlabel("speed, with its 95% interval (log scale)")
+        axes.set_xlabel("speed after ÷ speed before, with its 95% interval (log scale)")
     verdicts = {speed.verdict for _, speed in shown}
     keys = {name: style for name, style in VERDICTS.items() if name in verdicts}
     return legend(picture, keys | {"within 10%": {"facecolor": _BAND}})

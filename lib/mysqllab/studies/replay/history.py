@@ -147,14 +147,14 @@ class History:
 
     def _refusal_as_guest(self, query: Query, sql: bytes) -> str:
         if query.role in ("write", "definition"):
-            return "it writes, which only a throw-away server would allow"
+            return "it writes, and writes are replayed only on throw-away servers"
         if b"/*M!" in sql:
-            return "it has one of MariaDB's own comments, which are not read"
+            return "it has a comment that only MariaDB executes"
         try:
             for guard in self._guards:
                 guard.read_only(_whole(sql))
         except BadInput:  # its message would quote the statement
-            return "it is no plain read, as it must be on your server"
+            return "it is not a plain read, and only those run on your server"
         return ""
 
     def _refusal_on_our_server(self, sql: bytes) -> str:

@@ -1,8 +1,9 @@
 """The evidence with its outcome, and the decision that says it in words."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Protocol
 
 import pandas as pd
 
@@ -16,13 +17,14 @@ from mysqllab.studies.replay.weighing import load_evidence
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.numbers import change, duration
 from mysqllab.views.outcome import (
+    Explanation,
     acceptances,
     accepted_sentences,
     gap_sentences,
     harm_sentences,
     outcome_record,
-    remedy,
     speed_in_words,
+    throughput_sentence,
 )
 from mysqllab.views.tables import Table
 from mysqllab.views.text import Text, folded, joined, paragraphs, say
@@ -41,6 +43,14 @@ _ORDERS = {
     ): "**Deploy the code first**: today's version breaks on the new schema, and the next runs on both.",
     frozenset(): "**Neither order of deployment is safe.** Split the change, so that one version runs on both schemas.",
 }
+
+
+class RepairReport(Protocol):
+    """What the decision needs of the search for repairs."""
+
+    def explanations(self) -> Mapping[str, Explanation]: ...
+
+    def headline(self) -> Text | None: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ class Judgement:
     def plot(self) -> Chart | Text:
         return chart.speeds(self.evidence)
 
-    def decision(self, mix: Experiment | None = None, repairs: Text | None = None) -> Text:
+    def decision(self, mix: Experiment | None = None, repairs: RepairReport | None = None) -> Text:
         """The outcome in words, with the pass under load if it is given. This also saves it with its evidence."""
         judged = self
         if mix:
@@ -96,23 +106,25 @@ def _headline(evidence: Evidence, found: Outcome, what: str) -> Text:
     if found.value == "unknown":
         return say("**There is too little evidence to call {what} safe.** No harm was found.", **values)
     if found.accepted:
-        return say("**Safe, apart from the harms that you accept.** {what} does no other.", what=what.capitalize())
+        return say("**Safe, apart from the harms that you accept:** {what} does no others.", what=what)
     return say("**Safe, as far as this log shows:** {what} hurts none of {all}.", **values)
 
 
-def _decision(judged: Judgement, repairs: Text | None) -> Iterator[Text | None]:
+def _decision(judged: Judgement, repairs: RepairReport | None) -> Iterator[Text | None]:
     evidence = judged.evidence
     found = judged.outcome
     yield _headline(evidence, found, judged.change.name)
     if evidence.next_queries:
         yield say(_ORDERS[frozenset(safe_orders(evidence))])
-    harms, consequences = harm_sentences(evidence, found.harms)
+    explanations = repairs.explanations() if repairs else {}
+    harms, consequences = harm_sentences(evidence, found.harms, explanations, with_remedies=True)
     yield from harms[:_NAMED]
     rest = harms[_NAMED:] + consequences
     if len(harms) > _NAMED:
         yield say("The report has {count} more.", count=len(harms) - _NAMED)
-    yield from (remedy(harm.fault) for harm in found.harms[:_NAMED] if harm.fault)
-    yield repairs
+    yield from _largest_slowdowns(evidence, found, explanations)
+    if repairs:
+        yield repairs.headline()
     gaps = gap_sentences(evidence, found.gaps)
     if not found.harms:
         yield from gaps
@@ -125,31 +137,40 @@ def _decision(judged: Judgement, repairs: Text | None) -> Iterator[Text | None]:
         yield say("The change:{sql:sql}", sql="\n".join(statements))
     if found.harms:
         entries = "\n".join(["accept:", *acceptances(evidence, found.harms)[:_MOST_FOLDED]])
-        yield say("To allow a harm, add its line to the profile:{entries:yaml}", entries=entries)
+        yield say("To go ahead despite one of these, add its line to your profile:{entries:yaml}", entries=entries)
     if rest:
         yield folded("The other harms", *rest[:_MOST_FOLDED])
     if found.harms and gaps:
         yield folded("Where the evidence is not enough", *gaps)
     remarks = list(_remarks(evidence, found))
     if remarks:
-        yield folded("Changes that hold nothing back", *remarks[:_MOST_FOLDED])
+        yield folded("Differences that are no reason to hold", *remarks[:_MOST_FOLDED])
+
+
+def _largest_slowdowns(evidence: Evidence, found: Outcome, explanations: Mapping[str, Explanation]) -> Iterator[Text]:
+    """Where the whole log is slower, repairs are also sought for a few queries that are no harm by themselves."""
+    hurt = {harm.subject for harm in found.harms}
+    for query in tables.worst_first(evidence, found):
+        if query.id in explanations and query.id not in hurt and query.timing:
+            cause, repair = explanations[query.id]
+            slower = say("`{sql}` {speed}.", sql=query.text, speed=speed_in_words(query.timing.speed))
+            yield joined([joined(filter(None, [slower, cause])), repair], "\n")
 
 
 def _overall(evidence: Evidence, found: Outcome) -> Iterator[Text]:
     """What the harms have not already said about the log as a whole."""
     said = {harm.type for harm in found.harms}
     if evidence.whole and "whole log" not in said:
-        yield say("The log as a whole is {speed}.", speed=speed_in_words(evidence.whole))
+        yield say("The log as a whole {speed}.", speed=speed_in_words(evidence.whole))
     if general_shift(evidence) < 1 / 1.05:
         yield say("The typical query is {change}.", change=change(general_shift(evidence)))
     load = evidence.load
     if not (load and load.speed and load.p99_seconds):
         return
     if "load" not in said:
-        throughput = speed_in_words(load.speed).replace("slower", "lower").replace("faster", "higher")
-        yield say("Under load, throughput is {throughput}.", throughput=throughput)
+        yield throughput_sentence(load.speed)
     before, after = (duration(seconds, 2) for seconds in load.p99_seconds)
-    yield say("Its p99 goes from {before} to {after}.", before=before, after=after)
+    yield say("The p99 latency goes from {before} to {after}.", before=before, after=after)
     if any(load.lock_errors) and "lock errors" not in said:
         wording = "Deadlocks and lock timeouts go from {before} to {after}."
         yield say(wording, before=load.lock_errors[0], after=load.lock_errors[1])
@@ -161,8 +182,8 @@ def _remarks(evidence: Evidence, found: Outcome) -> Iterator[Text]:
         if query.id in hurt:
             continue
         if query.timing and query.timing.speed.verdict in ("slower", "faster"):
-            yield say("`{sql}` is {speed}.", sql=query.text, speed=speed_in_words(query.timing.speed))
+            yield say("`{sql}` {speed}.", sql=query.text, speed=speed_in_words(query.timing.speed))
         if query.order_differs:
-            yield say("`{sql}` returns its rows in another order, which the SQL leaves open.", sql=query.text)
+            yield say("`{sql}` returns its rows in a different order, but its SQL promises none.", sql=query.text)
         if query.new_warning:
             yield say("`{sql}` now gives {warning}", sql=query.text, warning=query.new_warning)

@@ -73,9 +73,7 @@ class Load:
                 player.play(warm_up, self._seconds)
         stretch = self._next_stretch(self._seconds)
         if not stretch:
-            raise Rejected(
-                "no statement both runs on each side and is quicker than a trial; more `seconds` would allow it"
-            )
+            raise Rejected("every statement fails on one server or takes longer than a trial; raise `seconds`")
         in_order = order.sample(self._players, len(self._players))
         metrics = {player: player.play(stretch, _LONGEST_TRIAL * self._seconds) for player in in_order}
         return [metrics[player] for player in self._players]

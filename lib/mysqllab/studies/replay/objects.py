@@ -28,9 +28,7 @@ class SchemaObjects:
         self._sessions = [server.admin for server in servers]
         on_both = set.intersection(*(set(catalog.user_schemas(db)) for db in self._sessions))
         if schema not in on_both:
-            raise BadInput(
-                f"There is no schema {schema!r} on each server. Give `dump`, or set `schema` to one that is."
-            )
+            raise BadInput(f"There is no schema {schema!r} on both servers. Give `dump`, or a `schema` that both have.")
         self.schemas = {schema}  # on the reader's server, the others are none of our business
         if all(server.runs_any_sql for server in servers):
             self.schemas = on_both - {server.scratch.name for server in servers} | {schema}

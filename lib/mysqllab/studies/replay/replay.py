@@ -108,9 +108,11 @@ class Replay:
     def plans(self) -> Table:
         return tables.plans(self.evidence, self.comparison.plans)
 
-    def migration(self) -> Table:
-        """What each statement of the change did by itself."""
-        return self.change.report
+    def differences(self) -> Table:
+        return tables.differences(self.evidence)
+
+    def work(self) -> Table:
+        return tables.work(self.evidence)
 
     def next_version(self, log: Log) -> Table:
         """Replay the log of the application's next version too. The decision then says what to deploy first."""

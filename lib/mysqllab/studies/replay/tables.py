@@ -30,14 +30,14 @@ def faithfulness(evidence: Evidence, comparison: Comparison) -> Text:
     else:
         sentences = [say("{compared} of {statements} statements were compared.", **counts)]
     if lockstep.is_prefix:
-        wording = "The budget ended after the first {reached}, so {examples} of the remaining queries were added."
+        wording = "The budget ran out after the first {reached}, so {examples} of the queries not yet seen ran too."
         sentences.append(say(wording, reached=lockstep.reached, examples=plural(lockstep.examples, "example")))
     if evidence.missing:
         sentences.append(say("The log lacks {missing} further executions.", missing=evidence.missing))
     if evidence.fidelity is not None:
         # Rounded down, so that only a perfect fit reads as 100%.
         share = f"{int(evidence.fidelity * 1000) / 10:g}%"
-        sentences.append(say("Of those replayed, {share} gave the row counts in the log.", share=share))
+        sentences.append(say("Of those replayed, {share} had the row counts that the log records.", share=share))
     if lockstep.already_there:
         wording = "The dump seems newer than the log: it already held the rows of {count}."
         sentences.append(say(wording, count=plural(lockstep.already_there, "INSERT")))
@@ -55,14 +55,14 @@ def contents(evidence: Evidence) -> Table:
         {
             "id": query.id,
             "query": query.text,
-            "count": query.statements,
+            "executions": query.statements,
             "compared": query.compared,
-            "of the time:%": query.seconds / (evidence.seconds or 1),
+            "share of the time:%": query.seconds / (evidence.seconds or 1),
         }
         for query in largest
     ]
     on_data = sum(query.touches_data for query in evidence.queries)
-    caption = f"The log has {evidence.statements:,} statements. Queries that read or write data: {on_data:,}."
+    caption = f"The log has {evidence.statements:,} statements. {on_data:,} of its queries read or write data."
     if len(evidence.queries) > _LARGEST:
         caption += f" These are the {_LARGEST} that took the most time in the replay."
     return table(pd.DataFrame(rows), caption)
@@ -77,10 +77,10 @@ def left_out(evidence: Evidence, tallies: Mapping[str, Tally]) -> Table:
                 why = tallies[query.id].refusal
             elif omission in ("fails", "invalid"):
                 why = f"it {query.old_error}"
-            rows.append({"not compared, since": why, "statements": count, "such as": shortened(query.text, 80)})
+            rows.append({"not compared, because": why, "statements": count, "such as": shortened(query.text, 80)})
     if not rows:
-        return table({"not compared": ["Nothing was left out."]})
-    by_reason = pd.DataFrame(rows).groupby("not compared, since")
+        return table({"left out": ["Nothing."]})
+    by_reason = pd.DataFrame(rows).groupby("not compared, because")
     summed = by_reason.agg(queries=("statements", "size"), statements=("statements", "sum"))
     summed["such as"] = by_reason["such as"].first()
     return table(summed.sort_values("statements", ascending=False).head(_MOST_ROWS))
@@ -106,7 +106,7 @@ def plans(evidence: Evidence, changed: Mapping[str, tuple[Plan, Plan]]) -> Table
             heading = {"id": "", "query": ""}
     if not rows:
         return table({"plans": ["None changed."]})
-    caption = f"Plans that changed: {len(changed):,}. Each line is a table, how it is read, and the rows expected."
+    caption = f"{plural(len(changed), 'plan')} changed. A cell gives the table, the access type and the estimated rows."
     return table(pd.DataFrame(rows), caption)
 
 
@@ -195,25 +195,50 @@ def _seconds_each(query: QueryEvidence, tally: Tally) -> tuple[float | None, flo
     return stratum.seconds_before / stratum.count, stratum.seconds_after / stratum.count
 
 
-def _notes(query: QueryEvidence) -> Iterator[str]:
+def _behaviour(query: QueryEvidence) -> Iterator[str]:
+    """How the application would notice the change, apart from the time."""
     if query.rows_differ:
-        yield "other columns" if query.columns_differ else "other rows"
+        yield "different columns" if query.columns_differ else "different rows"
     if query.order_differs:
-        yield "another order" if query.order_promised else "another order, which the SQL leaves open"
+        yield "a different order" if query.order_promised else "a different order, but its SQL promises none"
     if query.lock_waits or query.deadlocks:
         yield "deadlocks" if query.deadlocks else "waits for a lock"
-    if query.plan_change:
-        yield query.plan_change.replace("`", "")
     yield from filter(None, [query.new_error, query.new_warning])
+
+
+def differences(evidence: Evidence) -> Table:
+    """The queries that behave differently after the change, and the tables that end with different data."""
+    found = [(query.text, "; ".join(_behaviour(query))) for query in evidence.queries]
+    found += [(its.name, f"different data in {', '.join(its.columns)}") for its in evidence.tables]
+    rows = [{"query or table": name, "after the change": what} for name, what in found if what]
+    if not rows:
+        return table({"differences": ["None was found in rows, errors, warnings, lock waits or tables."]})
+    return table(pd.DataFrame(rows[:_MOST_ROWS]))
+
+
+def work(evidence: Evidence) -> Table:
+    """The queries that examine another number of rows after the change, the largest increase first."""
+    counted = [(query, *query.rows_examined) for query in evidence.queries if query.rows_examined]
+    if not counted:
+        return table({"rows examined": ["They could not be counted."]})
+    counted.sort(key=lambda entry: -work_ratio(entry[1], entry[2]))
+    rows = [
+        {"id": query.id, "query": query.text, "before": before, "after": after}
+        for query, before, after in counted
+        if before != after
+    ]
+    if not rows:
+        return table({"rows examined": ["No query examines more rows than before."]})
+    return table(pd.DataFrame(rows[:_MOST_ROWS]), "Rows examined, by each query's execution whose work grew most.")
 
 
 def changed_queries(evidence: Evidence, outcome: Outcome) -> Table:
     rows = []
     for query in worst_first(evidence, outcome):
-        notes = "; ".join(_notes(query))
+        notes = "; ".join(filter(None, [query.plan_change.replace("`", ""), *_behaviour(query)]))
         if not notes and verdict_of(query) in ("same", "skipped"):
             continue
-        row: dict[str, object] = {"id": query.id, "query": query.text, "count": query.statements}
+        row: dict[str, object] = {"id": query.id, "query": query.text, "executions": query.statements}
         if query.timing:
             speed = query.timing.speed
             row |= {"before:time": query.timing.seconds_before, "after:time": query.timing.seconds_after}
@@ -223,5 +248,5 @@ def changed_queries(evidence: Evidence, outcome: Outcome) -> Table:
         rows.append(row | {"verdict": verdict_of(query), "notes": notes})
     if not rows:
         return table({"queries": ["None changed."]})
-    columns = ["id", "query", "count", "before:time", "after:time", "speed", "rows read", "verdict", "notes"]
+    columns = ["id", "query", "executions", "before:time", "after:time", "speed", "rows read", "verdict", "notes"]
     return table(pd.DataFrame(rows[:_MOST_ROWS], columns=columns), "The queries for which anything changed.")

@@ -26,7 +26,7 @@ from mysqllab.studies.replay.tally import ERRORS_OF_ROWS, Stratum, Tally
 from mysqllab.views.text import shortened
 
 _ENDED_BY_US = {
-    TIME_LIMIT: "it passes time_limit",
+    TIME_LIMIT: "it exceeds time_limit",
     ER.LOCK_DEADLOCK: "a deadlock",
     ER.LOCK_WAIT_TIMEOUT: "a lock timeout",
 }
@@ -226,7 +226,7 @@ def plan_change(before: Plan, after: Plan) -> str:
         if old and old.key and not step.key:
             return f"it no longer uses the index `{old.key}` of `{step.table}`"
     if [step.table for step in before] != [step.table for step in after]:
-        return "it joins its tables in another order"
+        return "it joins its tables in a different order"
     for old, new in zip(before, after, strict=True):
         if old.key != new.key:
             instead = f" instead of `{old.key}`" if old.key else ""
