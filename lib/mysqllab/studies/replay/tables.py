@@ -42,7 +42,7 @@ def faithfulness(evidence: Evidence, comparison: Comparison) -> Text:
         wording = "The dump seems newer than the log: it already held the rows of {count}."
         sentences.append(say(wording, count=plural(lockstep.already_there, "INSERT")))
     if lockstep.already_there or (evidence.fidelity or 1) < _GOOD_FIT or evidence.fidelity == 0:
-        wording = "For a closer fit, start `mysqldump --single-transaction` at the moment when you turn the log on."
+        wording = "For a closer fit, take the dump as the log starts, as `docs/capture.md` shows."
         sentences.append(say(wording))
     if comparison.by_chance:
         sentences.append(say("Columns that differ on every run, as with UUID(), were left out."))
