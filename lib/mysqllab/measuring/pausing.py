@@ -1,9 +1,10 @@
 """Paused turns, for long work that cannot yield: each case has a server of its own, and all but one are paused."""
 
+import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 
 from numpy.random import Generator
 
@@ -24,7 +25,9 @@ _POLL_SECONDS = 0.001
 class _PausedPlayer:
     """The case's work runs on a thread of its own. Between turns, its server, its client and its clocks stand still."""
 
-    def __init__(self, ready: SetUpTrial, pool: ServerPool, turn_seconds: float, expected_seconds: float) -> None:
+    def __init__(
+        self, ready: SetUpTrial, pool: ServerPool, turn_seconds: float, expected_seconds: float, core: int
+    ) -> None:
         self.case = ready.case
         self.turn_seconds = turn_seconds
         self.expected_seconds = expected_seconds
@@ -34,6 +37,8 @@ class _PausedPlayer:
         self._pool = pool
         self._db = ready.context.db
         self._clock_at_start = 0.0
+        self._core = core
+        self._server_thread = ready.context.server.thread_of(self._db)
         self._gate = Gate()
         self._pause = ExitStack()
 
@@ -64,7 +69,8 @@ class _PausedPlayer:
         server = self._ready.context.server
         with self._pool.standing_in(self.case, server):
             ends_at = self.spent_seconds + self.turn_seconds
-            self._pause.close()
+            with _woken_on(self._core, self._server_thread):
+                self._pause.close()
             self.turns += 1
             if self.turns == 1:
                 threading.Thread(target=self._work, daemon=True).start()
@@ -91,6 +97,20 @@ class _PausedPlayer:
             self.steps.set_exception(error)
 
 
+@contextmanager
+def _woken_on(core: int, thread: int | None) -> Iterator[None]:
+    """If the block wakes the thread, it starts on this core, and is then free to move.
+
+    The cores' speeds drift apart. Left alone, each case would stay on a core of its own, and meet other noise.
+    """
+    with ExitStack() as afterwards:
+        afterwards.enter_context(suppress(ProcessLookupError))  # The session has ended.
+        if thread and core in (allowed := os.sched_getaffinity(thread)):
+            os.sched_setaffinity(thread, {core})
+            afterwards.callback(os.sched_setaffinity, thread, allowed)
+        yield
+
+
 def paused_round(
     servers: Mapping[str, Server],
     cases: list[Case],
@@ -115,8 +135,9 @@ def paused_round(
 
         with ExitStack() as resume:
             players = []
+            core = int(order.choice(sorted(os.sched_getaffinity(0))))
             for ready in trials:
-                player = _PausedPlayer(ready, pool, turn_seconds, expected_seconds[ready.case.name])
+                player = _PausedPlayer(ready, pool, turn_seconds, expected_seconds[ready.case.name], core)
                 players.append(resume.enter_context(player))
             take_turns(players, order)
 
