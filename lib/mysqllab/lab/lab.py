@@ -413,6 +413,8 @@ class Lab:
             return self._measure_in_pairs(name, chosen, title, unit, budget)
         chosen, note = fit_protocol(chosen, self._fleet.running)
         rules = Rules(self._workers, (self._seed,), setup, rows, into, check, seconds, not design.is_duration)
+        if _is_rate_by_step(design, chosen):  # `forecast` takes absolute times from such a curve.
+            rules = replace(rules, may_pause=False)
         design = replace(design, note=note, sliced=to_slice(chosen, sliced, self._fleet.running, rules))
         return self._run(design, chosen, rules, Effort(self._rounds_for(design, chosen, rounds), budget))
 
@@ -420,8 +422,7 @@ class Lab:
         """A curve has many points that support each other, so each needs fewer rounds than a single comparison."""
         if asked > 0:
             return min(self._rounds, asked)
-        is_rate_by_step = not design.is_duration and all(case.workload.step_names() for case in cases)
-        if design.axis or is_rate_by_step:
+        if design.axis or _is_rate_by_step(design, cases):
             return min(self._rounds, max(self._rounds - 2, _SWEEP_ROUNDS))
         return self._rounds
 
@@ -593,3 +594,7 @@ class Lab:
             scored.append(claims.scored(claim, test.finding if test else None))
         self._recorder.claims(scored)
         return claims_table(scored, claims.credits())
+
+
+def _is_rate_by_step(design: Design, cases: Sequence[Case]) -> bool:
+    return not design.is_duration and all(case.workload.step_names() for case in cases)
