@@ -24,22 +24,44 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def folder_for_servers():
+    """Most tests do not care what a sync costs, so where there is room, their servers keep their files in memory."""
+    has_room = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 8 * 2**30
+    return TemporaryDirectory(prefix="tests-", dir=MEMORY if has_room else None)
+
+
 def pytest_configure(config):
-    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests.
+    config.option.loadscopereorder = False  # xdist would start with the groups that have the most tests.
+    if TEMPLATES_VARIABLE not in os.environ:  # The workers inherit it, and so share their templates.
+        templates = folder_for_servers()
+        config.add_cleanup(templates.cleanup)
+        os.environ[TEMPLATES_VARIABLE] = templates.name
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests with a server often wait for it, so a third worker fills two cores. Unit tests do not wait."""
+    if all("unit" in Path(argument).parts for argument in config.args):
+        return 2
+    return 3
 
 
 def pytest_collection_modifyitems(items):
-    """Hand out the longest files first, so that neither worker is left with one at the end.
+    """Group the tests for the workers, and hand out the longest first, so that none is left over at the end.
 
-    A test marked `alone` waits for the other worker's test to end, so its file comes last, among short ones.
+    The tests of a file share its servers, and so stay together. Those in the top folder run notebooks, and share
+    nothing. A test marked `alone` waits for the other workers' tests to end, so it comes last, among short ones.
     """
-    has_alone = {item.path for item in items if item.get_closest_marker("alone")}
 
     def turn(item):
-        if item.path in has_alone:
-            return 2
-        return {"tests": 0, "integration": 1}.get(item.path.parent.name, 3)
+        if item.get_closest_marker("alone"):
+            return 3
+        return {"tests": 0, "integration": 1, "unit": 2}[item.path.parent.name]
 
+    for item in items:
+        if item.get_closest_marker("alone"):
+            item.add_marker(pytest.mark.xdist_group("alone"))
+        elif item.path.parent.name != "tests":
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
     items.sort(key=turn)
 
 
@@ -61,17 +83,11 @@ def pytest_runtest_protocol(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    """Keeps the tests' servers and results apart from the user's.
-
-    Most tests do not care what a sync costs, so where there is room, their servers keep their files in memory.
-    """
+    """Keeps the tests' servers and results apart from the user's."""
     before = os.getcwd()  # noqa: PTH109
     os.chdir(tmp_path_factory.mktemp("cwd"))
-    has_room = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 8 * 2**30
-    with TemporaryDirectory(prefix="tests-", dir=MEMORY if has_room else tmp_path_factory.getbasetemp()) as folder:
-        for variable, name in (("MYSQLLAB_HOME", "home"), (TEMPLATES_VARIABLE, "templates")):
-            Path(folder, name).mkdir()
-            os.environ[variable] = str(Path(folder, name))
+    with folder_for_servers() as folder:
+        os.environ["MYSQLLAB_HOME"] = folder
         os.environ.pop("MYSQL_PWD", None)
         yield
         sweep()
