@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from support import MANAGED, PASSWORD, ROOT, running
 
 from mysqllab import Lab
+from mysqllab.servers.cache import CAP_VARIABLE
 from mysqllab.servers.local import TEMPLATES_VARIABLE
 from mysqllab.servers.workspace import sweep
 
@@ -89,6 +90,7 @@ def private_folders(tmp_path_factory):
     with folder_for_servers() as folder:
         os.environ["MYSQLLAB_HOME"] = folder
         os.environ.pop("MYSQL_PWD", None)
+        os.environ[CAP_VARIABLE] = "0"  # Otherwise it would depend on the time that a restore takes whether it is kept.
         yield
         sweep()
     os.chdir(before)

@@ -135,7 +135,7 @@ def doctor(target: Targets = None, profile: Profiles = None) -> None:
 
 @app.command()
 def clean(target: Targets = None) -> None:
-    """Remove what killed runs left, and restore the settings that they changed."""
+    """Remove the restored dumps kept for reuse and what killed runs left, and undo their changes of settings."""
     from mysqllab.servers import targets
 
     done = targets.clean(target or [])

@@ -102,15 +102,8 @@ def originals(lab, tmp_path_factory):
     write_shell_dump(lab.db, folder / "shell")
     if shutil.which("mydumper"):
         account(lab._server, "backup", "ALL ON *.*")
-        login = [
-            "--defaults-file=/dev/null",
-            "-h",
-            "127.0.0.1",
-            "-P",
-            str(lab.db.value("SELECT @@port")),
-            "-u",
-            "backup",
-        ]
+        port = lab.db.value("SELECT @@port")
+        login = ["--defaults-file=/dev/null", "--host=127.0.0.1", f"--port={port}", "--user=backup"]
         for name, options in {"mydumper": [], "mydumper-gzip": ["--compress"]}.items():
             command = ["mydumper", *login, "-B", "zoo", "-GER", "--rows=10", "-o", folder / name, *options]
             subprocess.run(command, env=os.environ | {"MYSQL_PWD": PASSWORD}, check=True)

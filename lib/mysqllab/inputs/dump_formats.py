@@ -20,6 +20,17 @@ def parts_of(paths: list[Path]) -> list[Part]:
     return parts
 
 
+def files_of(paths: list[Path]) -> list[tuple[str, Path]]:
+    """Every file that a restore may read, with its role: its place in the list, and its name if it is in a folder."""
+    files = []
+    for place, path in enumerate(paths):
+        if path.is_dir():
+            files += [(f"{place}/{file.name}", file) for file in Folder(path).files.values()]
+        else:
+            files.append((str(place), path))
+    return files
+
+
 def _folder_parts(folder: Folder) -> Iterator[Part]:
     if dump_shell.wrote(folder):
         return dump_shell.parts(folder)

@@ -1,5 +1,6 @@
 """The record that every reader of a dump yields: one part of the dump, and how to run it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,8 @@ class Folder:
         self.files: dict[str, Path] = {}  # By name, less any ending such as .gz.
         for file in sorted(path.iterdir()):
             if file.is_file() and not file.name.startswith("."):
+                if not os.access(file, os.R_OK):
+                    raise BadInput(f"{file} cannot be read. Check its permissions.")
                 self.files.setdefault(_uncompressed(file.name), file)
 
     def get(self, name: str) -> Path | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -52,6 +53,8 @@ class Database:
     tables: pd.DataFrame  # schema, table, rows (the server's estimate), data_bytes and index_bytes. Largest first.
     left_out: dict[str, int]  # Statements, by what they were about.
     refused: dict[str, str] = field(default_factory=dict)  # With `skip_refused`: the error for each "schema.name".
+    reads_clock: bool = False  # Whether its rows may depend on when it was restored, as with NOW().
+    cache: Literal["", "kept", "reused"] = ""  # Whether the data directory went into the cache, or came from it.
 
     def _summary(self) -> Table:
         caption = f"Tables restored: {len(self.tables):,}"
@@ -63,6 +66,10 @@ class Database:
             caption += f" Statements left out: {counts}."
         if self.refused:
             caption += f" Refused by this server: {', '.join(self.refused)}."
+        if self.cache == "kept":
+            caption += " A copy is kept on this machine for the next run; `mysqllab clean` removes it."
+        if self.cache == "reused":
+            caption += " The dump is unchanged, so an earlier restore was reused."
         headings = {"rows": "rows, roughly", "data_bytes": "data:bytes", "index_bytes": "indexes:bytes"}
         return table(self.tables.head(_TABLES_SHOWN).rename(columns=headings), caption)
 
@@ -147,7 +154,8 @@ def _finish(db: Session, restorer: Restorer, asked_schema: str) -> Database:
     schema = _default_schema(sorted(filled), asked_schema)
     _disarm(db, restorer.schemas)
     refused = {f"{target.schema}.{target.name}": error for target, error in restorer.refused.items()}
-    return Database(schema, tuple(restorer.schemas), _sizes(db, restorer.schemas), dict(restorer.left_out), refused)
+    tables = _sizes(db, restorer.schemas)
+    return Database(schema, tuple(restorer.schemas), tables, dict(restorer.left_out), refused, restorer.reads_clock)
 
 
 def restore(server: Server, paths: list[Path], schema: str, skip_refused: bool = False) -> Database:

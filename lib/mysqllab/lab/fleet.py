@@ -10,7 +10,8 @@ from mysqllab.connection import bulk
 from mysqllab.connection.session import quoted
 from mysqllab.data.rows import Rows
 from mysqllab.errors import BadInput
-from mysqllab.inputs.restore import Database, drop_schemas, restore
+from mysqllab.inputs.restore import Database, drop_schemas
+from mysqllab.inputs.restore_cache import restore_or_reuse
 from mysqllab.servers import upkeep
 from mysqllab.servers.base import Server, Servers
 from mysqllab.views.progress import Progress
@@ -58,7 +59,8 @@ class ServerGroup:
         if not (self.database and server.start_as_copy(self.own)):
             start(server)
             if self.database:
-                self.refused[name] = restore(server, self.dump, self.database.schema, skip_refused=True).refused
+                restored = restore_or_reuse(server, self.dump, self.database.schema, skip_refused=True)
+                self.refused[name] = restored.refused
 
     def fixture(self, name: str, create: str, rows: Rows | pd.DataFrame, then: Sequence[str]) -> None:
         for server in self._each:
@@ -80,7 +82,7 @@ class ServerGroup:
         for server in self._each:
             if earlier:
                 drop_schemas(server, earlier.schemas)
-            restored.append(restore(server, paths, schema))
+            restored.append(restore_or_reuse(server, paths, schema))
         self.dump = paths
         self.database = restored[0]
         return restored[0]

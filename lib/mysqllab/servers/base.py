@@ -85,6 +85,17 @@ class Server(ABC):
         """
         raise Unavailable(_NO_CLONES)
 
+    def pristine_identity(self) -> str | None:
+        """Describe all that shapes this server's data, if nothing has changed or used it since its start.
+
+        Only then may `replace_data` be called. A server that cannot replace its data always returns None.
+        """
+        return None
+
+    def replace_data(self, image: Path | None) -> None:
+        """Start again on a copy of another run's image, or with no data. The password stays this server's."""
+        raise Unavailable(_NO_CLONES)
+
     def clone(self) -> "Server":
         """Return a server with this one's options, password and scratch schema, to be started by `start_from`.
 

@@ -18,12 +18,13 @@ from typing import Self
 
 from mysqllab.connection.address import Address
 from mysqllab.connection.faults import DISK_FULL
-from mysqllab.connection.session import Session
+from mysqllab.connection.session import Session, quoted
 from mysqllab.errors import BadInput, ServerError, Unavailable
 from mysqllab.results.store import sync
+from mysqllab.servers import pristine
 from mysqllab.servers.machine import file_system, process_cpu
 from mysqllab.servers.options import IN_MEMORY, Hardware, Settings
-from mysqllab.servers.throwaway import ThrowAwayServer
+from mysqllab.servers.throwaway import ThrowAwayServer, scratch_of
 from mysqllab.servers.workspace import Workspace, child_environment, home
 from mysqllab.servers.zones import zone_sql
 
@@ -106,10 +107,32 @@ class LocalServer(ThrowAwayServer):
         in_memory = workspace.folder_in(_SHARED_MEMORY) if _SHARED_MEMORY.is_dir() else workspace.path
         self._files = in_memory / "files"
         self._files.mkdir()
+        self._launch_on_copy(image, options)
+
+    def _launch_on_copy(self, image: Path | None, options: Settings) -> None:
         _copy_data(image / "data" if image else self._template(options), self._datadir)
         # The password goes through a pipe, so it is in no file, and the server takes no login before it is set.
         set_password = b"SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '%b';\n" % self._password
         self._launch(options, first_sql=set_password)
+
+    def pristine_identity(self) -> str | None:
+        if not pristine.is_still(self, self._pristine):
+            return None
+        program = Path(self.program).stat()
+        build = [self.program, program.st_size, program.st_mtime_ns, self.defaults["version"]]
+        # A dump that sets no time zone has its times read in the machine's.
+        zone = [self.defaults["system_time_zone"], self._environment.get("TZ"), os.path.realpath("/etc/localtime")]
+        return repr([build, sorted(self._flags(self._start_options({}))), zone])
+
+    def replace_data(self, image: Path | None) -> None:
+        self.logins.hang_up()
+        self._stop(kill=True)
+        shutil.rmtree(self._datadir, ignore_errors=True)
+        self._launch_on_copy(image, self._start_options({}))
+        if image:
+            self._refill_memory_tables(image)
+            self.admin.execute(f"DROP DATABASE {quoted(scratch_of(image))}")
+        self._begin_run()
 
     def _template(self, options: Settings) -> Path:
         """Return a new data directory that suits these options. It is made only if there is none yet."""

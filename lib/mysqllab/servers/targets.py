@@ -6,6 +6,7 @@ from typing import Any
 
 from mysqllab.connection.address import is_url, split_password
 from mysqllab.errors import BadInput, LabError, Unavailable, unknown
+from mysqllab.servers import cache
 from mysqllab.servers.base import Server
 from mysqllab.servers.local import LocalServer
 from mysqllab.servers.options import Footprint, Hardware, Settings, normalise
@@ -75,7 +76,7 @@ def clean(targets: list[str]) -> list[str]:
         raise BadInput(f"The target is not one of {_FORMS}.")
     report = []
     if throw_away or not targets:
-        report += sweep()
+        report += sweep() + cache.clear()
     if not targets:
         urls = [record["remote"] for _, record in abandoned() if "remote" in record]
     for url in dict.fromkeys(urls):

@@ -18,7 +18,7 @@ from mysqllab.connection.faults import DISK_FULL, LoginRefused
 from mysqllab.connection.logins import Logins
 from mysqllab.connection.variables import processes, same_value, set_global, variables
 from mysqllab.errors import BadInput, LabError, Rejected, ServerError, Unavailable
-from mysqllab.servers import error_log, memory_tables
+from mysqllab.servers import error_log, memory_tables, pristine
 from mysqllab.servers import settings as setting
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Hardware, Settings, as_flags
@@ -38,6 +38,11 @@ _OUR_FLAGS = ["--loose-mysqlx=OFF", "--loose-performance-schema-consumer-events-
 _START_SECONDS = 900  # Recovering a large redo log can take this long. A server that exits is noticed at once.
 _EXIT_SECONDS = 30
 _IMAGE_STATE = "state.json"  # It holds what an image's data files do not.
+
+
+def scratch_of(image: Path) -> str:
+    """Return the name of the scratch schema in an image."""
+    return str(json.loads((image / _IMAGE_STATE).read_text())["scratch"])
 
 
 class ThrowAwayServer(Server):
@@ -61,6 +66,7 @@ class ThrowAwayServer(Server):
         self._applied: Settings | None = {}
         self._origin_defaults: dict[str, str] = {}  # Only a clone has these.
         self._memory_tables_on_disk: list[str] = []
+        self._pristine: pristine.State | None = None  # Only a server that started empty has this.
         self._is_starting = False
         self._closed = threading.Event()
         self._full_disk_message = ""
@@ -108,6 +114,7 @@ class ThrowAwayServer(Server):
         sweep()
         self._first_start({}, image=None)
         self._begin_run()
+        self._pristine = pristine.state(self)
 
     def start_as_copy(self, origin: Server) -> bool:
         if not isinstance(origin, ThrowAwayServer) or origin.program != self.program:
@@ -128,8 +135,11 @@ class ThrowAwayServer(Server):
         threading.Thread(target=self._watch_disk, daemon=True).start()
         self.logins.under_test = {*self.options, *settings}
         if image:
-            state = json.loads((image / _IMAGE_STATE).read_text())
-            memory_tables.set_engine(self, state["memory_tables"], "MEMORY")
+            self._refill_memory_tables(image)
+
+    def _refill_memory_tables(self, image: Path) -> None:
+        state = json.loads((image / _IMAGE_STATE).read_text())
+        memory_tables.set_engine(self, state["memory_tables"], "MEMORY")
 
     def _begin_run(self) -> None:
         """Make the scratch schema, remember the settings, and note each option that the server did not take."""
@@ -137,8 +147,9 @@ class ThrowAwayServer(Server):
         self.logins.defaults = variables(self.admin) | setting.switch_states(self.admin, SWITCHES)
         for name, value in self.options.items():
             actual = self.defaults.get(name, value)
-            if not same_value(value, actual):
-                self.logins.notes.append(f"{name} was given as {value}; the server uses {actual}.")
+            note = f"{name} was given as {value}; the server uses {actual}."
+            if not same_value(value, actual) and note not in self.logins.notes:
+                self.logins.notes.append(note)
 
     def _start_options(self, settings: Settings) -> Settings:
         return _OUR_OPTIONS | self.options | {name: settings[name] for name in settings if name not in SWITCHES}
@@ -190,7 +201,11 @@ class ThrowAwayServer(Server):
         self._shut_down(keep_memory_tables=True)
         try:
             image.mkdir()
-            state = {"set_by_hand": set_by_hand, "memory_tables": self._memory_tables_on_disk}
+            state = {
+                "set_by_hand": set_by_hand,
+                "memory_tables": self._memory_tables_on_disk,
+                "scratch": self.scratch.name,
+            }
             (image / _IMAGE_STATE).write_text(json.dumps(state))
             self._save_data(image)
         except OSError as error:
