@@ -62,6 +62,8 @@ class Refusal(Exception):
         """What the reader can do about it."""
         if self._collation:
             return _about_collation(self._collation[1])
+        if self.code == ER.SP_DOES_NOT_EXIST:
+            return "If that routine is your own, make the dump again with --routines."
         if self.code in BEYOND_ITS_SCHEMAS:
             return "A dump may only fill its own schemas, and reaches no file. Remove that statement."
         if re.match(rb"(source|system|tee)\b|\\", self.statement.code, re.IGNORECASE):
