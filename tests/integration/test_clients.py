@@ -13,6 +13,10 @@ from support import ROWS, TABLE, account, eventually, script
 
 from mysqllab import Case, Clients, Lab, LabError, Work, column
 from mysqllab.connection.variables import count, variables
+from mysqllab.measuring.counters import Counters
+from mysqllab.workloads.clients import worker
+from mysqllab.workloads.clients.here import InProcessWorkers
+from mysqllab.workloads.protocol import ONLY_STEP, TrialContext
 
 KEY = {"id": column.integers(1, len(ROWS))}
 POINT = Work("SELECT name FROM t WHERE id = :id", KEY)
@@ -91,8 +95,34 @@ def test_unsigned_values_past_63_bits_arrive_as_drawn(lab, prepared):
     assert run.rows_returned == run.work > 0
 
 
-# The first three sizes make a packet exactly full: as text, and prepared on its first use and on later ones.
-@pytest.mark.parametrize(("prepared", "short"), [(False, 47), (True, 18), (True, 16), (True, -99)])
+def test_each_connection_runs_its_own_prepared_statements_whatever_their_ids(lab):
+    """Every other connection prepares a statement in its set-up, which shifts the ids of those that follow."""
+    procedure = "CREATE PROCEDURE shift() IF CONNECTION_ID() % 2 THEN PREPARE other FROM 'DO ?'; END IF"
+    work = Work(["BEGIN", POINT.sql, "SELECT id FROM t WHERE :id LIMIT 2", "COMMIT"], KEY)
+    run = once(lab, Clients(work, 4, 0.1, setup="CALL shift()"), setup=procedure)
+    assert run.rows_returned / run.work == pytest.approx(3)
+
+
+def test_transactions_are_drawn_between_slices_and_none_is_lost(lab):
+    lab.db.execute("CREATE TABLE drawn (id INT PRIMARY KEY, filler TEXT)")
+    # The filler makes a block small, so that these slices use several.
+    values = {"id": column.serial(), "filler": column.text(50_000)}
+    work = Work("INSERT INTO drawn VALUES (:id, LEFT(:filler, 1))", values)
+    server = lab._server
+    with server.connect() as db:
+        context = TrialContext(server, db, None, Counters(server), InProcessWorkers(lab._workers), (1,), False)
+        with Clients(work, 1, 1).ready(context) as run_slice:
+            ((loop, _, _),) = worker._CONNECTED.values()
+            done = 0
+            while done < 200:
+                in_slice = run_slice(0.004)[ONLY_STEP].metrics["work"]
+                assert len(loop._drawn) >= 2 * in_slice
+                done += in_slice
+    assert lab.db.rows("SELECT COUNT(*), MAX(id) FROM drawn") == ((done, done),)
+
+
+# The first two sizes make a packet exactly full: as text, and prepared.
+@pytest.mark.parametrize(("prepared", "short"), [(False, 47), (True, 18), (True, 19), (True, -99)])
 def test_statements_of_16_mb_or_more_are_split(lab, prepared, short):
     size = 0xFFFFFF - short
     work = Work(f"SELECT 1 FROM DUAL WHERE LENGTH(:s) = {size}", {"s": column.text(size)})

@@ -24,9 +24,9 @@ from pymysql.constants import CR
 from mysqllab.connection.faults import LOCK_CONFLICTS, NO_CODE
 from mysqllab.connection.privacy import without_values
 from mysqllab.errors import Rejected
-from mysqllab.workloads.clients.packets import Transaction, TransactionSource, text_packet
+from mysqllab.workloads.clients.packets import Transaction, TransactionSource, text_packet, with_statement_id
 from mysqllab.workloads.clients.replies import READ_BYTES, Refused, read_reply
-from mysqllab.workloads.clients.tally import Tally, Timing
+from mysqllab.workloads.clients.tally import LOG_ENTRY, Tally, Timing
 from mysqllab.workloads.latency import bucketed
 
 # Where the status is in an OK packet, by the first byte of its insert id, which tells how long that is.
@@ -41,8 +41,15 @@ class Connection:
     """A socket that has logged in and prepared its statements."""
 
     socket: socket.socket
-    statement_ids: list[bytes]  # by slot; empty for a statement that is sent as text
+    statement_ids: list[int]  # of its prepared statements, in the order of their slots
     thread: int  # its id on the server
+
+    def sender(self) -> Callable[[bytes], None]:
+        """The function that sends a ready-made packet on this connection."""
+        # MySQL numbers a connection's statements from 1, as the packets do, unless the set-up has prepared some too.
+        if self.statement_ids == list(range(1, len(self.statement_ids) + 1)):
+            return self.socket.sendall
+        return lambda packet: self.socket.sendall(with_statement_id(packet, self.statement_ids))
 
 
 def _failure(error: Refused | OSError, transaction: Transaction) -> Rejected:
@@ -52,7 +59,7 @@ def _failure(error: Refused | OSError, transaction: Transaction) -> Rejected:
     code, message = error.args
     if code == NO_CODE:
         return Rejected(message)
-    sql = b"; ".join((head + tail)[5:] for head, _, tail in transaction).decode(errors="replace")
+    sql = b"; ".join(packet[5:] for packet, _ in transaction).decode(errors="replace")
     return Rejected(f"MySQL error {code}: {without_values(code, message, sql)}").from_server(code, message)
 
 
@@ -70,9 +77,9 @@ class Loop:
         self._selector = selector
         self._source = source
         self._may_warn = may_warn
-        self._block = source.block()[::-1]  # the next transactions, which are popped from its end
+        self._drawn = deque(source.block())  # the next transactions; what one run leaves is for the next
         self._buffer = bytearray(READ_BYTES)  # shared, as no connection keeps anything in it across a wait
-        self._log: list[float] = []  # transactions that have ended, as `Tally.count` reads them
+        self._log = bytearray()  # a LOG_ENTRY for each transaction that has ended and is not yet in the tally
         self._headers = defaultdict[int, tuple[bytes, int]](lambda: (b"", 0))  # by slot: the last, and its length
         self._replies_came = 0.0  # when those that are now being read were seen waiting; 0 if each is read at once
         self._running: dict[int, Callable[[], object]] = {}  # what resumes each connection, by its file number
@@ -82,8 +89,13 @@ class Loop:
     def _refill(self) -> Transaction:
         """Make the next block, and return its first transaction. The log is counted now too, so that it stays short."""
         self._tally.count(self._log, self._begin, self._timing)
-        self._block += self._source.block()[::-1]
-        return self._block.pop()
+        self._drawn.extend(self._source.block())
+        return self._drawn.popleft()
+
+    def _draw_for_next_slice(self) -> None:
+        """A block takes about as long to make as a slice lasts. So have twice what this slice used ready beforehand."""
+        while len(self._drawn) < 2 * self._tally.totals["work"]:
+            self._drawn.extend(self._source.block())
 
     def _client(self, connection: Connection, open_loop: bool) -> Generator[None, None, None]:
         """One connection. It yields whenever it waits for the server, or in an open loop for its next start.
@@ -91,15 +103,14 @@ class Loop:
         This is the hot path. It keeps what it needs in local variables, and calls no function that it can do without.
         """
         file_number = connection.socket.fileno()
-        send = connection.socket.sendall
+        send = connection.sender()
         recv = connection.socket.recv
         recv_into = connection.socket.recv_into
         data = self._buffer
-        block = self._block
+        drawn = self._drawn
         headers = self._headers
-        log = self._log.extend
-        # A prepared statement is missing from this until its first use, which takes a different packet.
-        ids = {slot: b"" for slot, statement_id in enumerate(connection.statement_ids) if not statement_id}
+        log = self._log
+        log_entry = LOG_ENTRY.pack
         transaction: Transaction = ()
         now = _clock()
         try:
@@ -111,17 +122,13 @@ class Loop:
                     if not now:  # It was resumed for its socket, though it had asked nothing.
                         raise ConnectionResetError("the server closed an idle connection")
                 started = now
-                transaction = block.pop() if block else self._refill()
+                transaction = drawn.popleft() if drawn else self._refill()
                 statements = 0
                 while True:  # until the transaction gets through with no deadlock
                     try:
                         rows = 0
-                        for head, slot, tail in transaction:
-                            try:
-                                send(head + ids[slot] + tail)
-                            except KeyError:
-                                ids[slot] = connection.statement_ids[slot]
-                                send(self._source.first_packet(slot, ids[slot], tail))
+                        for packet, slot in transaction:
+                            send(packet)
                             statements += 1
                             yield
                             size = recv_into(data)
@@ -156,7 +163,7 @@ class Loop:
                         if _clock() >= self._stop:
                             return
                 now = _clock()
-                log((started, self._replies_came or now, now, rows, statements))
+                log += log_entry(started, self._replies_came or now, now, rows, statements)
         except (Refused, OSError) as error:
             self._stop = 0.0
             self._tally.failure = self._tally.failure or _failure(error, transaction)
@@ -210,6 +217,8 @@ class Loop:
         self._tally.count(self._log, self._begin, timing)
         if timing.interval and not self._tally.failure:
             self._count_missed(timing.interval)
+        if timing.is_slice:
+            self._draw_for_next_slice()
         self._tally.elapsed = _clock() - start
         return self._tally
 

@@ -12,9 +12,8 @@ from mysqllab.data.encode import as_literals, join, lengths
 from mysqllab.workloads.clients.replies import FULL_PACKET
 from mysqllab.workloads.clients.work import Statement, Work, statements_of
 
-# A packet is sent as its head (length, sequence and command), then the id that the connection has for the prepared
-# statement in this slot, and then its tail. For a statement that is sent as text, the id is empty.
-type Packet = tuple[bytes, int, bytes]
+# A statement as it is sent, and its slot. The packet of a prepared statement gives that slot as the statement's id.
+type Packet = tuple[bytes, int]
 type Transaction = tuple[Packet, ...]
 
 # Making a block holds up every connection. At these sizes, that takes a millisecond or two.
@@ -22,8 +21,7 @@ _BLOCK_PACKETS = 4096
 _BLOCK_BYTES = 2**21
 _UNSIGNED = 0x80
 _FRAME_BYTES = 4  # the length and the sequence number
-_TYPES_AS_BEFORE = b"\0"
-_TYPES_FOLLOW = b"\1"
+_STATEMENT_ID = slice(5, 9)  # where it is in a packet that runs a prepared statement
 
 
 def _framed(body: bytes) -> bytes:
@@ -40,26 +38,19 @@ def text_packet(sql: str) -> bytes:
     return _framed(bytes([COMMAND.COM_QUERY]) + sql.encode())
 
 
+def with_statement_id(packet: bytes, statement_ids: Sequence[int]) -> bytes:
+    """The packet for a connection whose prepared statements have these ids, in the order of their slots."""
+    if packet[_FRAME_BYTES] != COMMAND.COM_STMT_EXECUTE:
+        return packet
+    slot = int.from_bytes(packet[_STATEMENT_ID], "little")
+    statement_id = statement_ids[slot - 1].to_bytes(4, "little")
+    return packet[: _STATEMENT_ID.start] + statement_id + packet[_STATEMENT_ID.stop :]
+
+
 def _as_binary(numbers: NDArray[np.generic]) -> pa.Array:
     """Each number as the bytes that it has in memory."""
     fixed = pa.Array.from_buffers(pa.binary(numbers.itemsize), len(numbers), [None, pa.py_buffer(numbers)])
     return fixed.cast(pa.large_binary())
-
-
-def _heads(sizes: NDArray[np.int64], command: int) -> list[bytes]:
-    """The first five bytes of packets with bodies of these sizes."""
-    if sizes.min() == sizes.max():
-        size = int(min(sizes[0], FULL_PACKET))
-        return [size.to_bytes(_FRAME_BYTES, "little") + bytes([command])] * len(sizes)
-    heads = np.empty(len(sizes), [("size", "<u4"), ("command", "u1")])
-    heads["size"] = np.minimum(sizes, FULL_PACKET)
-    heads["command"] = command
-    return list(heads.view("S5").tolist())
-
-
-def _preamble(parameter_count: int) -> bytes:
-    """What follows a statement's id in COM_STMT_EXECUTE: no cursor, one iteration, and no parameter is NULL."""
-    return b"\0\1\0\0\0" + bytes((parameter_count + 7) // 8)
 
 
 def _binary_type(values: pa.Array) -> bytes:
@@ -73,9 +64,13 @@ def _binary_type(values: pa.Array) -> bytes:
     return bytes([FIELD_TYPE.BLOB, 0])
 
 
-def _binary_tails(parameters: list[pa.Array]) -> pa.Array:
-    """For each row of parameters, the tail of a packet that runs a prepared statement with them."""
-    parts: list[pa.Array | bytes] = [_preamble(len(parameters)) + _TYPES_AS_BEFORE]
+def _execute_bodies(slots: NDArray[np.int64], parameters: list[pa.Array]) -> pa.Array:
+    """For each row of parameters, the command that runs the prepared statement in its slot with them."""
+    flags = b"\0\1\0\0\0"  # There is no cursor, and one iteration.
+    no_nulls = bytes((len(parameters) + 7) // 8)
+    # A connection's first use of a statement has to declare the types. Every packet does, as any may be the first.
+    types = b"\1" + b"".join(map(_binary_type, parameters))
+    parts = [bytes([COMMAND.COM_STMT_EXECUTE]), _as_binary(slots.astype("<u4")), flags + no_nulls + types]
     for values in parameters:
         if pa.types.is_integer(values.type):
             parts.append(_as_binary(values.to_numpy().astype("<i8")))
@@ -89,10 +84,10 @@ def _binary_tails(parameters: list[pa.Array]) -> pa.Array:
     return join(*parts)
 
 
-def _text_tails(statement: Statement, variants: NDArray[np.int64], parameters: list[pa.Array]) -> pa.Array:
-    """For each row of parameters, the text of its variant of the statement, with them as literals."""
+def _query_bodies(statement: Statement, variants: NDArray[np.int64], parameters: list[pa.Array]) -> pa.Array:
+    """For each row of parameters, the command that runs its variant of the statement with them as literals."""
     texts = [pa.array(choices, pa.large_binary()).take(variants) for choices in zip(*statement.variants, strict=True)]
-    pieces = [texts[0]]
+    pieces = [bytes([COMMAND.COM_QUERY]), texts[0]]
     for values, following_text in zip(parameters, texts[1:], strict=True):
         pieces += [as_literals(values), following_text]
     return join(*pieces)
@@ -118,7 +113,6 @@ class TransactionSource:
         weights = np.array([work.weight for work in workload], dtype=float)
         self._shares = weights / weights.sum()
         self._drawn = [0] * len(workload)  # how many of each piece of work so far
-        self._types: dict[int, bytes] = {}  # of the parameters, by slot
 
         sizes = (sum(_most_bytes(work, one) for one in statements) for work, statements in self._workload)
         most_statements = max(len(work.statements) for work in workload)
@@ -133,21 +127,11 @@ class TransactionSource:
         drawn = {index: iter(self._draw(index, count)) for index, count in enumerate(counts) if count}
         return [next(drawn[index]) for index in order.tolist()]
 
-    def first_packet(self, slot: int, statement_id: bytes, tail: bytes) -> bytes:
-        """A connection's first use of a prepared statement, which has to declare the parameters' types."""
-        types = self._types[slot]
-        start = bytes([COMMAND.COM_STMT_EXECUTE]) + statement_id
-        # The tail of a very large statement is cut into packets already. Join those, since the cuts will move.
-        framed = start + tail
-        body = b"".join(framed[at : at + FULL_PACKET] for at in range(0, len(framed), FULL_PACKET + _FRAME_BYTES))
-        flag_at = len(start) + len(_preamble(len(types) // 2))
-        return _framed(body[:flag_at] + _TYPES_FOLLOW + types + body[flag_at + 1 :])
-
     def _draw(self, index: int, count: int) -> list[Transaction]:
         """So many transactions of one piece of work."""
         work, statements = self._workload[index]
         if not work.values:  # A log's statements have none, and one block may hold hundreds of those.
-            return [tuple((text_packet(statement.variants[0][0]), 0, b"") for statement in statements)] * count
+            return [tuple((text_packet(statement.variants[0][0]), 0) for statement in statements)] * count
         # Workers take turns at the row numbers, so that a serial column never repeats.
         row_numbers = (self._drawn[index] + np.arange(count)) * self._workers + self._worker
         self._drawn[index] += count
@@ -171,19 +155,14 @@ class TransactionSource:
 
     def _packets(self, statement: Statement, variants: NDArray[np.int64], parameters: list[pa.Array]) -> list[Packet]:
         """One statement's packet in each of the transactions."""
+        slots = variants + statement.slot if parameters else np.zeros_like(variants)
         if parameters and self._prepared:
-            command = COMMAND.COM_STMT_EXECUTE
-            before_tail = 5  # bytes: the command, and the statement's id
-            tails = _binary_tails(parameters)
-            its_slots = range(statement.slot, statement.slot + len(statement.variants))
-            self._types |= dict.fromkeys(its_slots, b"".join(map(_binary_type, parameters)))
+            bodies = _execute_bodies(slots, parameters)
         else:
-            command = COMMAND.COM_QUERY
-            before_tail = 1
-            tails = _text_tails(statement, variants, parameters)
-        slots = (variants + statement.slot).tolist() if parameters else [0] * len(variants)
-        sizes = lengths(tails) + before_tail
-        tail_bytes = tails.to_numpy(zero_copy_only=False).tolist()
-        for index in np.flatnonzero(sizes >= FULL_PACKET):  # Such a tail also holds the frames of further packets.
-            tail_bytes[index] = _framed(bytes(before_tail) + tail_bytes[index])[_FRAME_BYTES + before_tail :]
-        return list(zip(_heads(sizes, command), slots, tail_bytes, strict=True))
+            bodies = _query_bodies(statement, variants, parameters)
+        sizes = lengths(bodies)
+        if sizes.max() < FULL_PACKET:  # Each body fits in one packet, whose sequence number is 0.
+            packets = join(_as_binary(sizes.astype("<u4")), bodies).to_numpy(zero_copy_only=False).tolist()
+        else:
+            packets = [_framed(body) for body in bodies.to_pylist()]
+        return list(zip(packets, slots.tolist(), strict=True))

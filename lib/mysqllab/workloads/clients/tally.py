@@ -1,5 +1,6 @@
 """What clients did in a trial. Its size does not depend on the trial's length, and tallies add up."""
 
+import struct
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from mysqllab.errors import LabError
 from mysqllab.workloads.latency import Latencies, bucketed
+
+# A transaction in a log: its start, when its last reply came, its end, its rows and its statements.
+LOG_ENTRY = struct.Struct("5d")
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,9 @@ class Tally:
             self.totals[name] += amount
         return self
 
-    def count(self, log: list[float], begin: float, timing: Timing) -> None:
-        """Add the transactions in `log`, and empty it. `begin` is when the warm-up ended.
-
-        For each, the log has five numbers: its start, when its last reply came, its end, its rows and its statements.
-        """
-        starts, replied, ends, rows, statements = np.fromiter(log, float, len(log)).reshape(-1, 5).T
+    def count(self, log: bytearray, begin: float, timing: Timing) -> None:
+        """Add the transactions in `log`, and empty it. `begin` is when the warm-up ended."""
+        starts, replied, ends, rows, statements = np.frombuffer(log).reshape(-1, 5).T.copy()
         log.clear()
         latencies = replied - starts
         starts = starts - begin

@@ -71,11 +71,7 @@ def _log_in(job: Job, address: Address, statements: list[str], closing: ExitStac
     wire.query(f"{job.session_sql}, @ours = GET_LOCK('{lock}', 0)")
     for sql in job.setup:
         wire.query(sql)
-    statement_ids = [b""] * (len(statements) + 1)  # Slot 0 is for the statements that have no parameters.
-    if job.prepared:
-        for slot, sql in enumerate(statements, 1):
-            statement_id, _, _ = wire.describe(sql)
-            statement_ids[slot] = statement_id.to_bytes(4, "little")
+    statement_ids = [wire.describe(sql)[0] for sql in statements]
     return Connection(wire.socket, statement_ids, wire.thread_id())
 
 
@@ -89,7 +85,7 @@ def identify(portable: PortableAddress) -> str:
 def connect(job: Job) -> list[int]:
     """Open the job's connections, and return their ids on the server."""
     _allow_files(job.connections + _SPARE_FILES)
-    statements = to_prepare(job.workload)
+    statements = to_prepare(job.workload) if job.prepared else []
     with ExitStack() as closing:
         # The selector comes first, since select() cannot watch a file whose number is above 1,023.
         selector = closing.enter_context(selectors.DefaultSelector())
