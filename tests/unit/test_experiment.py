@@ -82,14 +82,19 @@ def test_the_margin_is_the_median_reach_of_the_intervals_and_at_least_5_percent(
     [
         ({}, "of 6 s, the server did 100 transactions/s. That is sustained"),
         ({"checkpoint_age": [1, 9, 1, 2, 8, 9]}, "That is sustained"),
-        ({"checkpoint_age": [1, 2, 3, 4, 5, 6]}, "a burst: checkpoint age still grew"),
+        ({"checkpoint_age": [1, 2, 3, 4, 5, 6]}, "a burst: checkpoint age had not levelled off"),
+        ({"checkpoint_age": range(100, 106), "lsn": range(6)}, "a burst: checkpoint age had not levelled off"),
+        ({"checkpoint_age": [9, 1, 2, 3, 4, 5], "lsn": range(6)}, "a burst: checkpoint age had not levelled off"),
+        ({"lsn": range(0, 18, 3)}, "That is sustained"),
         ({"purge_debt": [10, 20, 30, 40, 50, 60]}, "That is sustained"),
-        ({"purge_debt": [100, 200, 300, 400, 500, 600]}, "a burst: purge debt still grew"),
-        ({"purge_debt": [0, 40, 80, 120, 160, 200]}, "It can keep the 60 a second that it purged"),
+        ({"purge_debt": [100, 200, 300, 400, 500, 600]}, "a burst: purge debt had not levelled off"),
+        ({"purge_debt": [0, 40, 80, 120, 160, 200]}, "Purge kept up with about 60 a second"),
         ({"rate": [100, 100, 100, 100, 80, 80]}, "80 transactions/s. That is not shown to be sustained"),
         ({"checkpoint_age": None, "purge_debt": None}, "not known"),
     ],
 )
 def test_a_rate_is_sustained_only_if_it_and_both_debts_are_level(changes, words):
     level = {"at": range(1, 7), "rate": 100, "checkpoint_age": 5, "purge_debt": 500}
-    assert words in repr(sustained(pd.DataFrame(level | changes)))
+    long_run = sustained(pd.DataFrame(level | changes))
+    assert words in repr(long_run)
+    assert long_run.is_sustained == words.endswith("That is sustained")

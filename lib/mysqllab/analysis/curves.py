@@ -85,7 +85,7 @@ def last_third(timeline: pd.DataFrame) -> tuple[float, list[str]]:
     peak_ages = thirds.checkpoint_age.max()  # The age is a sawtooth, so its mean would depend on the phase.
 
     still_moving = []
-    if peak_ages.iloc[-1] > SAME_WITHIN * peak_ages.iloc[:-1].max():
+    if peak_ages.iloc[-1] > SAME_WITHIN * peak_ages.iloc[:-1].max() or _wrote_too_little(timeline):
         still_moving.append("checkpoint age")
     # A backlog of one second's transactions is normal.
     if last.purge_debt > max(SAME_WITHIN * middle.purge_debt, last.rate):
@@ -93,6 +93,14 @@ def last_third(timeline: pd.DataFrame) -> tuple[float, list[str]]:
     if last.rate < NEAR_BEST * middle.rate:
         still_moving.append("rate")
     return last.rate, still_moving
+
+
+def _wrote_too_little(timeline: pd.DataFrame) -> bool:
+    """A checkpoint age that earlier work left behind can look level. A run that wrote twice as much has replaced it."""
+    if "lsn" not in timeline:
+        return False
+    redo_written = timeline.lsn.max() - timeline.lsn.min()
+    return bool(redo_written < 2 * timeline.checkpoint_age.max())
 
 
 def purged_rate(timeline: pd.DataFrame) -> float | None:

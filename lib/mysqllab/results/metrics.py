@@ -97,7 +97,7 @@ _ALL = [
 ]
 METRICS = {metric.name: metric for metric in _ALL}
 # A timeline follows these besides the rate.
-GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes", "dirty_bytes", "syncs", "stolen_cpu"]
+GAUGES = ["checkpoint_age", "purge_debt", "pages_read", "cached_bytes", "dirty_bytes", "syncs", "stolen_cpu", "lsn"]
 
 
 def read_from(source: Source) -> dict[str, str]:

@@ -16,7 +16,9 @@ class Sustained(Text):
     """A sentence that also holds its chart."""
 
     timeline: pd.DataFrame
-    rate: float | None  # The rate that the server was shown to keep.
+    rate: float | None  # The rate that the server kept, or else the part of it that purge kept up with.
+    final_rate: float  # Over the last third, whether or not it can last.
+    is_sustained: bool  # The final rate, checkpoint age and purge debt were all seen to have levelled off.
 
     def plot(self) -> Chart | Text:
         course = self.timeline.set_index("at").rename_axis("seconds")
@@ -42,13 +44,14 @@ def sustained(timeline: pd.DataFrame) -> Sustained:
     if unsettled == ["purge debt"]:
         lasting_rate = purged_rate(timeline)
 
-    if timeline.checkpoint_age.isna().all():
+    sees_debts = bool(timeline.checkpoint_age.notna().any())
+    if not sees_debts:
         lasting_rate = None
         verdict = "Whether that is sustained is **not known**: watching the debts takes the PROCESS privilege."
     elif lasting_rate:
-        verdict = "That is a **burst**: {debts} still grew. It can keep the **{rate} a second** that it purged."
+        verdict = "That is a **burst**: {debts} had not levelled off. Purge kept up with about **{rate} a second**."
     elif debts:
-        verdict = "That is a **burst**: {debts} still grew. A longer run would find the rate that it can keep."
+        verdict = "That is a **burst**: {debts} had not levelled off."
     elif unsettled:
         verdict = "That is **not shown to be sustained**: the debts had levelled off, but the rate still fell."
     else:
@@ -61,4 +64,11 @@ def sustained(timeline: pd.DataFrame) -> Sustained:
         rate=lasting_rate,
         debts=" and ".join(debts),
     )
-    return Sustained(sentence.pieces, is_answer=True, timeline=timeline, rate=lasting_rate)
+    return Sustained(
+        sentence.pieces,
+        is_answer=True,
+        timeline=timeline,
+        rate=lasting_rate,
+        final_rate=final_rate,
+        is_sustained=sees_debts and not unsettled,
+    )
