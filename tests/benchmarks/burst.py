@@ -11,7 +11,7 @@ with Lab.open() as lab:
     fill_all(lab)
     same = lab, "oltp_write_only", 16
     contestants = {
-        "ours for 0.5 s, as in notebook 07": partial(ours, *same, 0.5, warm_up=None),
+        "ours for 0.5 s, about as in notebook 07": partial(ours, *same, 0.5, warm_up=None),
         "ours for 2 s": partial(ours, *same, 2, warm_up=None),
         "ours for 6 s": partial(ours, *same, 6),
     }
