@@ -1,7 +1,13 @@
 """Logs that a real server wrote, and the worked example's log on a real server."""
 
+import csv
+import os
+import shutil
+import subprocess
+from datetime import datetime
+
 import pytest
-from support import account, eventually, running
+from support import PASSWORD, account, eventually, running
 
 from mysqllab import Lab, LabError, example_shop
 from mysqllab.connection import catalog
@@ -29,12 +35,12 @@ def server(private_folders):
 
 
 @pytest.fixture(scope="module")
-def logs(server, tmp_path_factory):
-    """The slow log and the general log of two sessions, of which one has no default schema."""
+def folder(server, tmp_path_factory):
+    """The slow log and the general log of two sessions, of which one has no default schema. Both go to tables too."""
     folder = tmp_path_factory.mktemp("logs")
     admin = server.admin
     admin.execute(f"SET GLOBAL slow_query_log_file = '{folder}/slow', GLOBAL general_log_file = '{folder}/general'")
-    admin.execute("SET GLOBAL long_query_time = 0, GLOBAL log_slow_extra = ON")
+    admin.execute("SET GLOBAL long_query_time = 0, GLOBAL log_slow_extra = ON, GLOBAL log_output = 'FILE,TABLE'")
     admin.execute("SET GLOBAL slow_query_log = ON, GLOBAL general_log = ON")
     with server.logins.login("store") as app, server.logins.login(None) as report:
         app.execute("DO 'app'")
@@ -53,10 +59,24 @@ def logs(server, tmp_path_factory):
         app.execute("INSERT INTO audit VALUES ('client')")
         app.execute("COMMIT")
         report.execute("SELECT v FROM store.t")
+    with server.logins.login("store") as awkward:
+        awkward.execute("DO 'awkward'")
+        awkward.execute("SELECT 'tab\t, \"quote\"; \\\\n \\' é\r\n\nNULL', SLEEP(0.01) FROM t LIMIT 1")
+        awkward.execute("USE archive")
+        awkward.execute("SELECT 'nul\0'")
     # The server writes an entry after it has answered.
-    eventually(lambda: (folder / "slow").read_bytes().count(b"command: Quit") >= 2)
+    eventually(lambda: (folder / "slow").read_bytes().count(b"command: Quit") >= 3)
     admin.execute("SET GLOBAL slow_query_log = OFF, GLOBAL general_log = OFF")
-    bodies = [program.body for program in catalog.programs(admin, "store") if program.type != "PROCEDURE"]
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bodies(server):
+    return [program.body for program in catalog.programs(server.admin, "store") if program.type != "PROCEDURE"]
+
+
+@pytest.fixture(scope="module")
+def logs(folder, bodies):
     return {name: read_log([folder / name], programs=bodies) for name in ("slow", "general")}
 
 
@@ -93,6 +113,55 @@ def test_a_connection_without_a_schema_keeps_none(logs, name):
     assert [entry.schema for entry in entries] == ["", ""]
     if name == "slow":
         assert [(entry.rows_sent, entry.error) for entry in entries] == [(0, 0), (4, 0)]
+
+
+def export(server, table, form, path):
+    """Saves a log table in one of the ways in which people do."""
+    if form == "the table's file":
+        shutil.copy(f"{server.admin.value('SELECT @@datadir')}/mysql/{table}.CSV", path)
+    elif form.startswith("CSV"):
+        columns = [name for name, *_ in server.admin.rows(f"SHOW COLUMNS FROM mysql.{table}")]
+        texts = ", ".join(f"CAST({name} AS CHAR)" for name in columns)
+        with path.open("w", newline="") as file:
+            writer = csv.writer(file, delimiter=form[-1], lineterminator="\n")
+            writer.writerows([columns, *server.admin.rows(f"SELECT {texts} FROM mysql.{table}")])
+    else:
+        account(server, "exporter", "SELECT ON mysql.*")
+        client = ["mysql", "--no-defaults", "-h127.0.0.1", f"-P{server.logins.address.port}", "-uexporter", "--batch"]
+        option, _, order = form.partition(" ")
+        command = [*client, option, "-e", f"SELECT * FROM mysql.{table} {order}"]
+        path.write_bytes(subprocess.check_output(command, env=os.environ | {"MYSQL_PWD": PASSWORD}))
+
+
+@pytest.mark.parametrize("name", ["slow", "general"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "--quick",
+        "--skip-column-names",
+        "--binary-as-hex",
+        "--quick ORDER BY 1 DESC",
+        "the table's file",
+        "CSV,",
+        "CSV;",
+    ],
+)
+def test_an_export_of_a_log_table_reads_as_the_file_does(server, logs, bodies, tmp_path, name, form):
+    export(server, f"{name}_log", form, tmp_path / "export")
+    exported = read_log([tmp_path / "export"], programs=bodies)
+    for marker in (b"DO 'app'", b"DO 'report'", b"DO 'awkward'"):
+        from_table, from_file = (session_after(log, marker) for log in (exported, logs[name]))
+        assert len(from_table) == len(from_file) > 0
+        for row, entry in zip(from_table, from_file, strict=True):
+            assert (row.sql, row.schema, row.rows_sent) == (entry.sql, entry.schema, entry.rows_sent)
+            assert (row.query.id, row.query.role) == (entry.query.id, entry.query.role)
+            assert row.seconds == pytest.approx(entry.seconds, abs=1e-6)
+            # The table's times are in the session's zone, which is UTC, and are read as this machine's.
+            shift = datetime.fromtimestamp(row.started).astimezone().utcoffset().total_seconds()
+            assert (row.started + shift, row.timestamp + shift) == pytest.approx(
+                (entry.started, entry.timestamp), abs=1e-5
+            )
+    assert sum(not entry.query for entry in exported.entries()) == 3
 
 
 @pytest.fixture

@@ -142,7 +142,7 @@ def test_kinds_past_the_limit_are_counted(tmp_path, monkeypatch):
         (b"SELECT a FROM t WHERE b = ?;", "without its values"),
         (b"Dear Ann, my PIN is secret.", "1 since it is not a statement"),
         (b"SELECT 1;\nSELECT 'a;", "line 2, a quote"),
-        (b'"start_time","user_host","query_time"\n', "export of a log table"),
+        (b'"start_time","user_host","query_time"\n', "holds no statement"),
     ],
 )
 def test_a_log_with_nothing_to_replay_says_why(tmp_path, content, cause):

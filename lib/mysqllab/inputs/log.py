@@ -1,6 +1,7 @@
 """The reader's log: its queries with their counts and times, and the history of its sessions."""
 
 import heapq
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,10 +14,12 @@ import pandas as pd
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.files import chunks
-from mysqllab.inputs.log_formats import Record, parse_time, records
+from mysqllab.inputs.log_files import log_files, records
+from mysqllab.inputs.log_formats import Record, parse_time
 from mysqllab.inputs.log_programs import sent_by_clients
 from mysqllab.inputs.log_queries import LoggedQuery, QueryIndex
 from mysqllab.inputs.log_sessions import Step, follow_sessions
+from mysqllab.inputs.log_snapshot import MARK, from_snapshot, is_snapshot
 from mysqllab.views.progress import Progress
 
 __all__ = ["Entry", "Log", "LoggedQuery", "read_log"]
@@ -79,21 +82,37 @@ class Log:
 
 
 def read_log(paths: list[Path], seed: int = 1, programs: Sequence[str] = ()) -> Log:
-    """Reads the files as one history, whatever order they are given in.
+    """Reads the files, and those in the folders, as one history, whatever order they are given in.
 
     `programs` are the bodies of the database's triggers and functions. What they ran is left out of a general log.
     """
-    index = QueryIndex(seed)
-    paths = _oldest_first(paths)
-    sizes: dict[Path, int] = {}
-    with Progress("reading the log", sum(path.stat().st_size for path in paths)) as progress:
-        files = ((path, _measured(path, sizes, progress.advance)) for path in paths)
-        for step in _steps(files, programs, index):
-            if step.query:
-                index.count(step.query, step.record.sql, step.record.seconds or 0, mode=step.mode)
-    log = Log(index.queries, partial(_entries, sizes, programs, index))
+    files = log_files(paths)
+    # Where the log turns out to hold the start of its own dump, it is counted anew from there.
+    for snapshots in itertools.count():
+        index = QueryIndex(seed)
+        sizes: dict[Path, int] = {}
+        with Progress("reading the log", sum(path.stat().st_size for path in files)) as progress:
+            contents = ((path, _measured(path, sizes, progress.advance)) for path in files)
+            if _count_all(_steps(contents, programs, index, snapshots), index):
+                break
+    log = Log(index.queries, partial(_entries, sizes, programs, index, snapshots))
     require_a_workload(log, f"The log {', '.join(map(str, paths))}")
     return log
+
+
+def _count_all(steps: Iterator[Step], index: QueryIndex) -> bool:
+    """Counts each statement with its query. Returns False if it stopped early, at the snapshot of a marked dump."""
+    is_marked = False
+    for step in steps:
+        record, query, _, _, mode, _ = step
+        if query is None:
+            continue
+        if is_marked and is_snapshot(step):
+            return False
+        if record.sql == MARK:
+            is_marked = True
+        index.count(query, record.sql, record.seconds or 0, 1, mode)
+    return True
 
 
 def require_a_workload(log: Log, source: str) -> None:
@@ -112,26 +131,16 @@ def require_a_workload(log: Log, source: str) -> None:
     raise BadInput(f"{source} holds nothing to replay. Left out: {counted}. Give a log of your application.")
 
 
-def _oldest_first(paths: list[Path]) -> list[Path]:
-    """Each file once. They stay in the given order unless all of them have times."""
-    paths = list(dict.fromkeys(paths))
-    if len(paths) == 1:
-        return paths
-    starts: dict[Path, float] = {}
-    for path in paths:
-        first = next((record for record in records(chunks(path), path) if record.event != "reopened"), None)
-        start = parse_time(first.time) if first else 0  # a file that was just rotated is empty
-        if start is None:
-            return paths
-        starts[path] = start
-    return sorted(paths, key=starts.__getitem__)
-
-
-def _steps(files: Iterable[tuple[Path, Iterator[bytes]]], programs: Sequence[str], index: QueryIndex) -> Iterator[Step]:
+def _steps(
+    files: Iterable[tuple[Path, Iterator[bytes]]], programs: Sequence[str], index: QueryIndex, snapshots: int
+) -> Iterator[Step]:
     history = _records_of(files)
     if programs:
         history = sent_by_clients(history, programs, index)
-    return follow_sessions(history, index)
+    steps = follow_sessions(history, index)
+    for _ in range(snapshots):
+        steps = from_snapshot(steps)
+    return steps
 
 
 def _records_of(files: Iterable[tuple[Path, Iterator[bytes]]]) -> Iterator[Record]:
@@ -165,9 +174,9 @@ def _changed(*paths: Path) -> BadInput:
     return BadInput(f"The log {', '.join(map(str, paths))} has changed since it was read. Give a copy of it.")
 
 
-def _entries(sizes: dict[Path, int], programs: Sequence[str], index: QueryIndex) -> Iterator[Entry]:
+def _entries(sizes: dict[Path, int], programs: Sequence[str], index: QueryIndex, snapshots: int) -> Iterator[Entry]:
     files = ((path, _first_bytes(path, size)) for path, size in sizes.items())
-    steps = _steps(files, programs, index)
+    steps = _steps(files, programs, index, snapshots)
     for time, step in _in_order_of_time(steps):
         if step.query and not step.query.count:  # the first reading did not meet it
             raise _changed(*sizes)
@@ -192,7 +201,7 @@ def _in_order_of_time(steps: Iterator[Step]) -> Iterator[tuple[float | None, Ste
         if step.query:
             latest_of_session[step.session] = position
         else:
-            del latest_of_session[step.session]
+            latest_of_session.pop(step.session, None)
         heapq.heappush(window, (position, place, time, step))
         window_bytes += len(record.sql)
         while len(window) > _WINDOW_ENTRIES or window_bytes > _WINDOW_BYTES:
@@ -213,12 +222,16 @@ def _entry(step: Step, time: float | None) -> Entry:
         return Entry(session, query, schema, record.sql, timestamp, started=time)
     figures = {name or variable: value for name, variable, value in _FIGURES.findall(record.header)}
     started = None if time is None else time - record.seconds
+    if b"timestamp" in figures:
+        timestamp = _now(figures[b"timestamp"], record, time)
+    else:  # a log table has none
+        timestamp = None if step.has_set_its_clock else started
     return Entry(
         session,
         query,
         schema,
         record.sql,
-        timestamp=_now(figures.get(b"timestamp"), record, time),
+        timestamp=timestamp,
         started=started,
         seconds=record.seconds,
         rows_sent=_whole(figures.get(b"Rows_sent")),
@@ -233,14 +246,12 @@ def _whole(figure: bytes | None) -> int | None:
     return None if figure is None else int(figure.partition(b".")[0])
 
 
-def _now(timestamp: bytes | None, record: Record, ended: float | None) -> float | None:
+def _now(timestamp: bytes, record: Record, ended: float | None) -> float:
     """What NOW() was for a slow log's statement.
 
     `SET timestamp` has whole seconds, and before MySQL 8.0.14 it is the statement's end. So where it agrees with the
     wall clock, the statement's start is the better figure. Where it does not, the session has set its own clock.
     """
-    if timestamp is None:
-        return None
     logged = float(timestamp)
     if ended is None or b"." in timestamp or b"." not in record.time:
         return logged

@@ -1,20 +1,26 @@
 """The records of a slow log, a general log or a file of statements, in the order in which the file has them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.sql.splitter import LARGEST_STATEMENT, pieces
 
-type Event = Literal["statement", "cut off", "connect", "init db", "reset", "quit", "reopened"]
+# A statement is "cut off" where a file ends inside it, and "truncated" where a cloud has shortened it.
+type Event = Literal[
+    "statement", "cut off", "truncated", "connect", "init db", "reset", "quit", "no effect", "reopened", "next server"
+]
+type Reader = Callable[[Iterator[bytes], Path], Iterator[Record]]
 
 
 class Record(NamedTuple):
-    """One thing that a connection did. Only "reopened" is about the file: the server opened it again."""
+    """One thing that a connection did.
+
+    Two events are about the file instead: the server "reopened" it, or an export goes on with the "next server".
+    """
 
     event: Event
     thread: bytes = b""
@@ -25,6 +31,19 @@ class Record(NamedTuple):
     header: bytes = b""  # a slow log's lines above the statement
     last_use: bytes = b""  # the schema in a slow log's latest `use` line, whichever connection that was for
 
+
+class Command(NamedTuple):
+    """An entry of a general log."""
+
+    time: bytes
+    thread: bytes
+    name: bytes  # such as Query or Connect
+    text: bytes
+
+
+# These stand in place of the name of a command whose text is not whole.
+CUT_OFF_COMMAND = b"(cut off)"
+TRUNCATED_COMMAND = b"(truncated)"
 
 # The patterns allow for spaces or a carriage return at the end of a line, as editors and terminals add those.
 # The server writes its banner whenever it opens the file, which may be in the middle.
@@ -47,7 +66,7 @@ _SLOW_HEADER = re.compile(
 _THREAD = re.compile(rb" (?:Id|Thread_id): ++(\d++)")
 _SCHEMA = re.compile(rb" Schema: (.*?)(?:  | \w+: |[ \t\r]*\n)")  # Percona Server and MariaDB have it in each entry
 _NOT_A_STATEMENT = b"# administrator command: "
-_SLOW_EVENTS: dict[bytes, Event] = {
+SLOW_EVENTS: dict[bytes, Event] = {
     b"init db": "init db",
     b"change user": "connect",
     b"reset connection": "reset",
@@ -65,23 +84,18 @@ _GENERAL_START = re.compile(
 )
 _CONNECTS_TO = re.compile(rb" on (.*?)(?: using [\w/ ]+)?\s*\Z")
 _EXECUTE = re.compile(rb"\s*(?:/\*.*?\*/\s*)*execute\s", re.IGNORECASE | re.DOTALL)
-_EXPORT = re.compile(rb'\W*(start_time|event_time)\W+user_host|\s*[\[{]\s*["{]')
 
 
-def records(chunks: Iterator[bytes], path: Path) -> Iterator[Record]:
-    """The records in a file's contents. The first chunk tells which format they have."""
-    top = next(chunks, b"")
-    if _EXPORT.match(top):
-        raise BadInput(f"{path} is an export of a log table, or JSON. Give the log as the server writes it to a file.")
-    contents = chain([top], chunks)
+def server_log_reader(top: bytes) -> Reader | None:
+    """The reader for a slow log or a general log that starts like this, or None if it is neither."""
     # A statement may quote a line of the other format, so the mark that comes first decides.
-    slow = re.search(rb"\n# Query_time: ", b"\n" + top)
-    general = _GENERAL_START.search(b"\n" + top)
-    if slow and not (general and general.start() < slow.start()):
-        return _slow_log(contents, path)
-    if general or _BANNER.match(top):
-        return _general_log(contents, path)
-    return _statement_list(contents, path)
+    text = b"\n" + top
+    slow = text.find(b"\n# Query_time: ")
+    if slow >= 0:
+        return _general_log if _GENERAL_START.search(text, 0, slow + 1) else _slow_log
+    if _GENERAL_START.search(text) or _BANNER.match(top):
+        return _general_log
+    return None
 
 
 def parse_time(written: bytes) -> float | None:
@@ -171,7 +185,7 @@ def _slow_event(body: bytes) -> tuple[Event | None, bytes]:
     if not text.endswith(b";"):
         return "cut off", text
     if text.startswith(_NOT_A_STATEMENT):
-        return _SLOW_EVENTS.get(text[len(_NOT_A_STATEMENT) : -1].lower()), b""
+        return SLOW_EVENTS.get(text[len(_NOT_A_STATEMENT) : -1].lower()), b""
     if len(text) < len(body):
         # The server ends the line right after the semicolon. Whatever stands there was added to every line,
         # also to those inside a string.
@@ -181,32 +195,41 @@ def _slow_event(body: bytes) -> tuple[Event | None, bytes]:
 
 
 def _general_log(chunks: Iterator[bytes], path: Path) -> Iterator[Record]:
-    """A prepared statement is there with its values each time that it ran, as the command Execute."""
+    return general_records(_commands(chunks, path))
+
+
+def _commands(chunks: Iterator[bytes], path: Path) -> Iterator[tuple[bytes, ...] | None]:
+    """The fields of each Command in a general log file, with None in the place of each banner."""
     time = b""  # older servers write it only when the second has changed
-    # For EXECUTE in SQL the server writes that statement, and then the one that it runs. Only one of them may count.
-    executing: dict[bytes, Record] = {}
     for block in _blocks(chunks, _GENERAL_START, path):
         if block is None:
-            yield Record("reopened")
+            yield None
             continue
         parts = _GENERAL_START.split(block)
-        cut_off = None
         if len(parts) > 1 and not block.endswith(b"\n"):
-            cut_off = parts[-4:]
-            del parts[-4:]
+            parts[-2] = CUT_OFF_COMMAND
         for written_time, thread, command, text in zip(*(parts[at::4] for at in (1, 2, 3, 4)), strict=True):
             time = written_time or time
-            failed_execute = executing.pop(thread, None)
-            if failed_execute and command != b"Execute":
-                yield failed_execute
-            record = _general_record(time, thread, command, text)
-            if record and command == b"Query" and _EXECUTE.match(text):
-                executing[thread] = record
-            elif record:
-                yield record
-        if cut_off:
-            executing.pop(cut_off[1], None)
-            yield Record("cut off", cut_off[1], cut_off[3], cut_off[0] or time)
+            yield time, thread, command, text
+
+
+def general_records(commands: Iterable[tuple[bytes, ...] | None]) -> Iterator[Record]:
+    """A prepared statement is there with its values each time that it ran, as the command Execute."""
+    # For EXECUTE in SQL the server writes that statement, and then the one that it runs. Only one of them may count.
+    executing: dict[bytes, Record] = {}
+    for fields in commands:
+        if fields is None:
+            yield Record("reopened")
+            continue
+        time, thread, command, text = fields
+        failed_execute = executing.pop(thread, None)
+        if failed_execute and command not in (b"Execute", CUT_OFF_COMMAND):
+            yield failed_execute
+        record = _general_record(time, thread, command, text)
+        if record and command == b"Query" and _EXECUTE.match(text):
+            executing[thread] = record
+        elif record:
+            yield record
     yield from executing.values()
 
 
@@ -225,10 +248,15 @@ def _general_record(time: bytes, thread: bytes, command: bytes, text: bytes) -> 
         return Record("quit", thread, b"", time)
     if command.lower() == b"reset connection":
         return Record("reset", thread, b"", time)
+    if command == CUT_OFF_COMMAND:
+        return Record("cut off", thread, text, time)
+    if command == TRUNCATED_COMMAND:
+        return Record("truncated", thread, text, time)
     return None
 
 
-def _statement_list(chunks: Iterator[bytes], path: Path) -> Iterator[Record]:
+def statement_list(chunks: Iterator[bytes], path: Path) -> Iterator[Record]:
+    """The statements of a file as the mysql client would run them."""
     for piece in pieces(chunks, path):
         if piece.ending == "quote":
             raise BadInput(f"{path}: in the statement on line {piece.line:,}, a quote or comment is never closed.")

@@ -20,6 +20,7 @@ _LONGEST_SHAPE = 1024
 
 _OTHER = "(other)"
 CUT_OFF = "its entry is cut off"
+TRUNCATED = "the cloud's export cut it short"
 NO_VALUES = "it is logged without its values"
 
 
@@ -77,7 +78,8 @@ class QueryIndex:
     @property
     def queries(self) -> list[LoggedQuery]:
         """The queries by time, and then by count."""
-        return sorted(self._queries.values(), key=lambda query: (-query.seconds, -query.count))
+        counted = (query for query in self._queries.values() if query.count)
+        return sorted(counted, key=lambda query: (-query.seconds, -query.count))
 
     def template_of(self, sql: bytes, mode: Mode = DEFAULT, is_cut: bool = False) -> Template:
         """The template of a statement that was sent in this sql_mode. `is_cut` says that its end is missing."""

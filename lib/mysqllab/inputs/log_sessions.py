@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mysqllab.inputs.log_formats import Record, parse_time
-from mysqllab.inputs.log_queries import CUT_OFF, NO_VALUES, LoggedQuery, QueryIndex, Template, other
+from mysqllab.inputs.log_queries import CUT_OFF, NO_VALUES, TRUNCATED, LoggedQuery, QueryIndex, Template, other
 from mysqllab.inputs.sql.fingerprint import as_text, lacks_values
 from mysqllab.inputs.sql.session_mode import SessionMode
 from mysqllab.sql.grammar import assignments
@@ -73,9 +73,11 @@ def follow_sessions(records: Iterable[Record], index: QueryIndex) -> Iterator[St
         if record.event == "reopened":
             is_reopened = True
             continue
-        if is_reopened and _has_restarted(previous, record):
+        if record.event == "next server" or (is_reopened and _has_restarted(previous, record)):
             for thread in list(sessions):
                 yield from end(thread, previous)
+            if record.event == "next server":
+                continue
         is_reopened = False
         previous = record
 
@@ -118,6 +120,8 @@ def _follow(session: _Session, record: Record, index: QueryIndex) -> Step | None
         template = index.template_of(record.sql, session.sql_mode.mode)
     elif record.event == "cut off":
         template = other(CUT_OFF)
+    elif record.event == "truncated":
+        return _truncated(session, record, index)
     else:
         _follow_schema(session.schema, record, needs_schema=False)
         return None
@@ -140,6 +144,16 @@ def _follow(session: _Session, record: Record, index: QueryIndex) -> Step | None
         if "timestamp" in template.fingerprint:
             _follow_clock(session, record.sql)
     return step
+
+
+def _truncated(session: _Session, record: Record, index: QueryIndex) -> Step:
+    """A statement that lacks its end is known by its start. It never runs, since an UPDATE may have lost its WHERE."""
+    template = index.template_of(record.sql, session.sql_mode.mode, is_cut=True)
+    _follow_schema(session.schema, record, template.purpose.needs_schema)
+    if template.purpose.role != "administration":
+        template = template.left_out("unreplayable", TRUNCATED)
+    session.has_statements = True
+    return session.step(record, index.query_of(template, session.schema.name))
 
 
 def _follow_clock(session: _Session, sql: bytes) -> None:

@@ -274,7 +274,7 @@ class Lab:
         """The queries in the reader's log, or for "performance_schema", in the target's own record."""
         if log in (DIGESTS_AS_LOG, [DIGESTS_AS_LOG]):
             return read_digests(self._server, schema)
-        paths = paths_in(log, "log")
+        paths = paths_in(log, "log", folders=True)
         if not paths:
             raise BadInput("Set `log` to a slow log, a general log or a file of statements.")
         return read_log(paths, self._seed, programs=self._programs_run_by_the_server(schema))
