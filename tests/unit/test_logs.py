@@ -2,17 +2,19 @@
 
 import gzip
 import pickle
+import re
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pymysql.converters import escape_string
 
 from mysqllab import LabError
 from mysqllab.inputs import files, log, log_queries
 from mysqllab.inputs.log import read_log
-from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, shape
+from mysqllab.inputs.sql.fingerprint import _settle, _without_values, as_text, fingerprint, shape
+from mysqllab.sql.lexical import DEFAULT
 
 BANNER = b"""/rdsdbbin/mysql/bin/mysqld, Version: 8.0.40 (Source distribution). started with:
 Tcp port: 3306  Unix socket: /run/mysql.sock
@@ -350,3 +352,36 @@ def test_a_statement_of_megabytes_is_replayed(tmp_path):
     sql = f"INSERT INTO t VALUES ('{'a' * 2**21}')"
     found = read(tmp_path, entry(8, sql))
     assert history(found) == [(1, sql)] and found.replayable[0].statements == [sql]
+
+
+PIECES = [
+    "a",
+    "t1",
+    " ",
+    " ",
+    "`",
+    "'",
+    "'",
+    '"',
+    "\\",
+    "1",
+    "23",
+    "4.5",
+    "/*",
+    "*/",
+    "/*+",
+    "-- ",
+    "#",
+    "\n",
+    ",",
+    "e",
+]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(PIECES), max_size=12))
+def test_the_quick_shape_blanks_only_what_the_lexer_takes_for_a_value(pieces):
+    statement = "".join(pieces).encode()
+    in_full = _without_values(*_settle(statement, DEFAULT))
+    # The quick way reads 'it''s' as two strings, and 1.2.3 as two numbers with a point between them.
+    assert re.sub(rb"\?[?.]*", b"?", shape(statement)) == re.sub(rb"\?[?.]*", b"?", in_full)

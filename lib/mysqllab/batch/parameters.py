@@ -99,7 +99,7 @@ class Parameter:
     def check_paths(self, value: Any) -> None:
         """Raise unless each file or folder that the value names is there."""
         items = value if isinstance(value, list) else [value]
-        paths_in(list(filter(self._is_path, items)), self.name, folders=self.files == "sql")
+        paths_in(list(filter(self._is_path, items)), self.name, folders=self.name != "file")
 
     def _is_path(self, value: Any) -> bool:
         if self.files == "sql":

@@ -104,14 +104,14 @@ def _count_all(steps: Iterator[Step], index: QueryIndex) -> bool:
     """Counts each statement with its query. Returns False if it stopped early, at the snapshot of a marked dump."""
     is_marked = False
     for step in steps:
-        record, query, _, _, mode, _ = step
-        if query is None:
+        record = step.record
+        if step.query is None:
             continue
         if is_marked and is_snapshot(step):
             return False
         if record.sql == MARK:
             is_marked = True
-        index.count(query, record.sql, record.seconds or 0, 1, mode)
+        index.count(step.query, record.sql, record.seconds or 0, 1, step.mode)
     return True
 
 
@@ -213,7 +213,9 @@ def _in_order_of_time(steps: Iterator[Step]) -> Iterator[tuple[float | None, Ste
 
 
 def _entry(step: Step, time: float | None) -> Entry:
-    record, query, session, *_ = step
+    record = step.record
+    query = step.query
+    session = step.session
     schema = step.schema.decode(errors="replace")
     if query is None:
         return Entry(session, None, schema, b"", started=time)

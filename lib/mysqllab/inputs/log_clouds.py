@@ -124,9 +124,9 @@ def _text_records(messages: Iterable[Exported], path: Path) -> Iterator[Record]:
                 raise both_logs(path)
             # A slow log's statement that lacks its semicolon is "cut off", and here only the cloud can have done that.
             if _CUT_HERE in record.sql or (record.event == "cut off" and record.sql):
-                yield record._replace(event="truncated", sql=record.sql.partition(_CUT_HERE)[0])
-            else:
-                yield record
+                record.event = "truncated"
+                record.sql = record.sql.partition(_CUT_HERE)[0]
+            yield record
 
 
 def _joined(messages: Iterable[bytes]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,7 +17,8 @@ type Event = Literal[
 type Reader = Callable[[Iterator[bytes], Path], Iterator[Record]]
 
 
-class Record(NamedTuple):
+@dataclass(slots=True)
+class Record:
     """One thing that a connection did.
 
     Two events are about the file instead: the server "reopened" it, or an export goes on with the "next server".
@@ -54,7 +56,7 @@ _BANNER = re.compile(
 _SLOW_START = re.compile(rb"\n# (?:Time: (\d[^\n]*+)(?:\n# User@Host: |(?=\n# Query_time))|User@Host: )")
 _SLOW_HEADER = re.compile(
     rb"""
-    [^\n]*+\n
+    (?:[^]\n]*+\][^]\n]*+\]\ ++Id:\ ++(?P<thread>\d++))?[^\n]*+\n
     (?:\#(?!\ Query_time)[^\n]*+\n)*+
     \#\ Query_time:\ (?P<seconds>\d++\.?\d*+)[^\n]*+\n
     (?:\#(?!\ administrator)[^\n]*+\n)*+
@@ -163,15 +165,16 @@ def _slow_log(chunks: Iterator[bytes], path: Path) -> Iterator[Record]:
             if not found:
                 yield Record("cut off", _thread_in(entry), time=time)
                 continue
+            thread, seconds, use = found.groups()
             header = found[0]
             schema = None
-            if found["use"]:
-                schema = last_use = found["use"].strip(b"`")
+            if use:
+                schema = last_use = use.strip(b"`")
             if states_schemas and (stated := _SCHEMA.search(header)):
                 schema = stated[1]
             event, sql = _slow_event(entry[len(header) :])
-            if event:
-                yield Record(event, _thread_in(header), sql, time, schema, float(found["seconds"]), header, last_use)
+            if event != "no effect":
+                yield Record(event, thread or _thread_in(header), sql, time, schema, float(seconds), header, last_use)
 
 
 def _thread_in(header: bytes) -> bytes:
@@ -179,13 +182,15 @@ def _thread_in(header: bytes) -> bytes:
     return found[1] if found else b""
 
 
-def _slow_event(body: bytes) -> tuple[Event | None, bytes]:
-    """What stands under a slow log's header. The event is None for a command that changes nothing, such as Ping."""
+def _slow_event(body: bytes) -> tuple[Event, bytes]:
+    """What stands under a slow log's header. A command such as Ping has "no effect"."""
+    if body[-1:] == b";" and body[:1] != b"#":  # nearly every entry
+        return "statement", body.rstrip(b";")
     text = body.rstrip()
     if not text.endswith(b";"):
         return "cut off", text
     if text.startswith(_NOT_A_STATEMENT):
-        return SLOW_EVENTS.get(text[len(_NOT_A_STATEMENT) : -1].lower()), b""
+        return SLOW_EVENTS.get(text[len(_NOT_A_STATEMENT) : -1].lower(), "no effect"), b""
     if len(text) < len(body):
         # The server ends the line right after the semicolon. Whatever stands there was added to every line,
         # also to those inside a string.

@@ -4,7 +4,6 @@ import hashlib
 import random
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from mysqllab.inputs.log_roles import NOT_SQL, Purpose, Role, in_schema, purpose_of
 from mysqllab.inputs.sql.fingerprint import as_text, fingerprint, shape, without_spacing
@@ -47,7 +46,8 @@ class LoggedQuery:
         return hashlib.sha256(without_spacing(self.fingerprint).encode()).hexdigest()[:8]
 
 
-class Template(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Template:
     """What a statement's text tells, before its session is taken into account."""
 
     fingerprint: str
@@ -56,7 +56,7 @@ class Template(NamedTuple):
 
     def left_out(self, role: Role, reason: str) -> "Template":
         """The template for those of its statements that are not replayed."""
-        return self._replace(purpose=self.purpose._replace(role=role, left_out=reason))
+        return Template(self.fingerprint, self.key, self.purpose._replace(role=role, left_out=reason))
 
 
 def other(reason: str) -> Template:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
+from operator import attrgetter
 from pathlib import Path
 
 from mysqllab.errors import BadInput
@@ -37,6 +38,7 @@ _FIGURES = {
 _LARGEST_INT = 2**31 - 1  # the table stores a larger insert id as this
 _AZURE_CHARACTERS = 2048
 _AZURE_CONNECTION_EVENTS = {b"CONNECT": b"Connect", b"CHANGE USER": b"Change user", b"DISCONNECT": b"Quit"}
+_as_tuple = attrgetter(*Record.__slots__)
 
 
 class BadRow(Exception):
@@ -67,8 +69,8 @@ def table_entry(row: Row, is_cut_off: bool = False) -> Exported:
     written, time = _time(row, "start_time")  # Despite its name, this is when the statement ended.
     record = _slow_record(row, written, _seconds(_required(row, "query_time")))
     if is_cut_off:
-        record = record._replace(event="cut off")
-    return Exported(tuple(record), time, thread=thread)
+        record.event = "cut off"
+    return Exported(_as_tuple(record), time, thread=thread)
 
 
 def azure_entry(row: Row) -> Exported | None:
@@ -87,8 +89,8 @@ def azure_entry(row: Row) -> Exported | None:
         written = datetime.fromtimestamp(time + seconds, UTC).isoformat().encode()
     record = _slow_record(row, written, seconds)
     if _is_at_azures_limit(row["sqltext"]):
-        record = record._replace(event="truncated")
-    return Exported(tuple(record), time, source)
+        record.event = "truncated"
+    return Exported(_as_tuple(record), time, source)
 
 
 def row_records(entries: Iterable[Exported], path: Path) -> Iterator[Record]:
@@ -100,7 +102,7 @@ def row_records(entries: Iterable[Exported], path: Path) -> Iterator[Record]:
         if len(first) == len(Command._fields):
             yield from general_records(chain([first], contents))
         else:
-            records = map(Record._make, chain([first], contents))
+            records = starmap(Record, chain([first], contents))
             yield from (record for record in records if record.event != "no effect")
 
 
@@ -126,7 +128,8 @@ def _slow_record(row: Row, ended: bytes, seconds: float) -> Record:
         schema = b""
     record = Record("statement", _thread(row), sql, ended, schema, seconds, _header(row))
     if _COMMANDS.fullmatch(sql):
-        return record._replace(event=SLOW_EVENTS.get(sql.lower(), "no effect"), sql=b"")
+        record.event = SLOW_EVENTS.get(sql.lower(), "no effect")
+        record.sql = b""
     return record
 
 

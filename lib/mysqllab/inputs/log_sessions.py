@@ -5,7 +5,6 @@ import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from mysqllab.inputs.log_formats import Record, parse_time
 from mysqllab.inputs.log_queries import CUT_OFF, NO_VALUES, TRUNCATED, LoggedQuery, QueryIndex, Template, other
@@ -23,7 +22,8 @@ RUNS_AS_LOGGED = "the log has each execution of the prepared statement in full"
 NOT_PREPARED = "the log lacks the prepared statement that it executes"
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """A record, with its session's state at that moment."""
 
     record: Record
@@ -70,6 +70,12 @@ def follow_sessions(records: Iterable[Record], index: QueryIndex) -> Iterator[St
     previous = Record("reopened")
     is_reopened = False
     for record in records:
+        thread = record.thread
+        if record.event == "statement" and not is_reopened and thread in sessions:  # nearly every record
+            previous = record
+            sessions.move_to_end(thread)
+            yield _follow_statement(sessions[thread], record, index)
+            continue
         if record.event == "reopened":
             is_reopened = True
             continue
@@ -81,7 +87,6 @@ def follow_sessions(records: Iterable[Record], index: QueryIndex) -> Iterator[St
         is_reopened = False
         previous = record
 
-        thread = record.thread
         if record.event == "quit":
             yield from end(thread, record)
             continue
@@ -117,41 +122,46 @@ def _has_restarted(before: Record, after: Record) -> bool:
 def _follow(session: _Session, record: Record, index: QueryIndex) -> Step | None:
     """Brings the session up to date with a record. Only a statement makes a step."""
     if record.event == "statement":
-        template = index.template_of(record.sql, session.sql_mode.mode)
-    elif record.event == "cut off":
-        template = other(CUT_OFF)
-    elif record.event == "truncated":
-        return _truncated(session, record, index)
-    else:
-        _follow_schema(session.schema, record, needs_schema=False)
-        return None
+        return _follow_statement(session, record, index)
+    if record.event in ("cut off", "truncated"):
+        return _follow_fragment(session, record, index)
+    _follow_schema(session.schema, record, needs_schema=False)
+    return None
 
+
+def _follow_statement(session: _Session, record: Record, index: QueryIndex) -> Step:
+    mode = session.sql_mode.mode
+    template = index.template_of(record.sql, mode)
     purpose = template.purpose
-    if purpose.verb == "USE" and record.schema is None:
+    verb = purpose.verb
+    if verb == "USE" and record.schema is None:
         _follow_use(session.schema, record)
     else:
         _follow_schema(session.schema, record, purpose.needs_schema)
 
-    if purpose.verb in ("PREPARE", "EXECUTE", "DEALLOCATE"):
+    if verb in ("PREPARE", "EXECUTE", "DEALLOCATE"):
         template = _follow_prepared(session, template)
-    elif not purpose.left_out and purpose.role != "server" and lacks_values(record.sql, session.sql_mode.mode):
+    elif lacks_values(record.sql, mode) and not purpose.left_out and purpose.role != "server":
         template = template.left_out("unreplayable", NO_VALUES)
 
     session.has_statements = True
     step = session.step(record, index.query_of(template, session.schema.name))
-    if purpose.verb == "SET":
+    if verb == "SET":
         session.sql_mode.follow(record.sql)
         if "timestamp" in template.fingerprint:
             _follow_clock(session, record.sql)
     return step
 
 
-def _truncated(session: _Session, record: Record, index: QueryIndex) -> Step:
-    """A statement that lacks its end is known by its start. It never runs, since an UPDATE may have lost its WHERE."""
-    template = index.template_of(record.sql, session.sql_mode.mode, is_cut=True)
+def _follow_fragment(session: _Session, record: Record, index: QueryIndex) -> Step:
+    """A statement that lacks its end never runs, since an UPDATE may have lost its WHERE."""
+    if record.event == "cut off":
+        template = other(CUT_OFF)
+    else:
+        template = index.template_of(record.sql, session.sql_mode.mode, is_cut=True)
+        if template.purpose.role != "administration":
+            template = template.left_out("unreplayable", TRUNCATED)
     _follow_schema(session.schema, record, template.purpose.needs_schema)
-    if template.purpose.role != "administration":
-        template = template.left_out("unreplayable", TRUNCATED)
     session.has_statements = True
     return session.step(record, index.query_of(template, session.schema.name))
 

@@ -18,6 +18,7 @@ _KEYWORD = rf"(?i:{'|'.join(sorted(KEYWORDS))}|(?:micro)?second|minute|hour|day|
 # A comment or a quote that is never closed runs to the end.
 _UNCLOSED_COMMENT = r"/\*(?!!).*"
 _UNCLOSED_QUOTE = r"""['"`].*"""
+_QUESTION_MARK = ord("?")  # Python finds a number in bytes several times more quickly than it finds bytes.
 
 
 class _Patterns(NamedTuple):
@@ -97,8 +98,19 @@ def _certain_part(statement: bytes, mode: Mode) -> bytes:
     return statement
 
 
+# The values that read the same in every mode. With a set of characters first, the search skips code far more quickly.
+_PLAIN_VALUE = for_bytes(
+    rf"""['0-9/](?:(?<=[0-9])(?<!{_WORD}.)[0-9]*+(?:\.[0-9]++)?(?!{_WORD})|(?<=')[^'\\]*+'|(?<=/)\*(?![!+]).*?\*/)"""
+)
+# What is left of a statement that had only such values, and none of them in a quoted name.
+_PLAIN_CODE = for_bytes(rf"""(?:[^'"`0-9/\#-]++|`[^`?]*+`|(?<={_WORD})[0-9]++|/(?!\*)|-(?!-))*+""")
+
+
 def shape(statement: bytes, mode: Mode = DEFAULT) -> bytes:
     """A quick key under which to remember a fingerprint. It may hold private values, so it is never shown."""
+    blanked = _PLAIN_VALUE.sub(b"?", statement)
+    if _PLAIN_CODE.fullmatch(blanked):
+        return blanked
     return _without_values(*_settle(statement, mode))
 
 
@@ -174,7 +186,7 @@ def without_spacing(printed: str) -> str:
 
 def lacks_values(statement: bytes, mode: Mode = DEFAULT) -> bool:
     """Whether it has a ? outside its strings, names and comments, as a prepared statement has."""
-    if b"?" not in statement:
+    if _QUESTION_MARK not in statement:
         return False
     statement, mode = _settle(statement, mode)
     return b"?" in _patterns(mode).quoted_or_comment.sub(b" ", statement)
