@@ -191,6 +191,8 @@ ROW = "2024-03-01 12:00:01.5\tapp[app] @ localhost []\t7\t1\tQuery\t"
 def test_a_table_that_ends_inside_a_statement_does_not_replay_it(tmp_path):
     log = read(tmp_path, f"{GENERAL_TABLE}{ROW}SELECT a FROM t\n{ROW}DELETE FROM t")
     assert [(query.verb, query.left_out) for query in log.kinds] == [("SELECT", ""), ("", CUT_OFF)]
+    in_quotes = f'{GENERAL_TABLE}{ROW}"DELETE FROM t"'.replace("\t", ",")
+    assert history(read(tmp_path, in_quotes)) == [(1, "DELETE FROM t")]
 
 
 @pytest.mark.parametrize(

@@ -140,9 +140,9 @@ def test_kinds_past_the_limit_are_counted(tmp_path, monkeypatch):
     ("content", "cause"),
     [
         (BANNER, "holds no statement.*long_query_time"),
-        (b"SET a = 1; COMMIT; SELECT * FROM sys.x;", "2 since it only steers.*1 since it asks about the server"),
+        (b"SET a = 1; COMMIT; SELECT * FROM sys.x;", "only controls a session.*2 here.*about the server.*1 here"),
         (b"SELECT a FROM t WHERE b = ?;", "without its values"),
-        (b"Dear Ann, my PIN is secret.", "1 since it is not a statement"),
+        (b"Dear Ann, my PIN is secret.", "not recognised as SQL .1 here"),
         (b"SELECT 1;\nSELECT 'a;", "line 2, a quote"),
         (b'"start_time","user_host","query_time"\n', "holds no statement"),
     ],

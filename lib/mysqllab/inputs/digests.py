@@ -9,7 +9,7 @@ from mysqllab.inputs.log_queries import NO_VALUES, QueryIndex, Template, other
 from mysqllab.inputs.sql.fingerprint import lacks_values
 from mysqllab.servers.base import Server
 
-SAMPLE_IS_CUT = "the server cut its sample off at performance_schema_max_sql_text_length"
+SAMPLE_IS_CUT = "the server kept only its start, up to performance_schema_max_sql_text_length"
 
 # PREPARE and DEALLOCATE execute nothing, though MySQL 9 gives them the prepared statement as their sample.
 _DIGESTS = """
@@ -37,14 +37,17 @@ _OVERFLOW = "SELECT SUM(count_star) FROM performance_schema.events_statements_su
 def read_digests(server: Server, schema: str) -> Log:
     """One sample statement for each digest of a schema, with the server's own counts and times."""
     if not server.is_shared:
-        raise BadInput("A throw-away server has no statements on record. Give a log file, or your server as target.")
+        raise BadInput(
+            "`log` is performance_schema, but this server is a new, throw-away one, which has run none of your "
+            "queries. Give your own server with --target, or give a log file."
+        )
     try:
         digests = server.admin.rows(_DIGESTS, [schema])
         missing = _missing(server.admin, schema)
     except (Rejected, Unavailable) as error:
         raise BadInput(
-            f"The server's digests cannot be read: {error}. That takes MySQL 8.0 or later, and SELECT on "
-            "performance_schema. Otherwise, give a log file."
+            f"performance_schema cannot be read as a log: {str(error).rstrip('.')}. The server must be MySQL 8.0 or "
+            "later, and the account needs SELECT on performance_schema. Otherwise, give a log file."
         ) from None
     index = QueryIndex(seed=1)
     entries = []
@@ -55,8 +58,8 @@ def read_digests(server: Server, schema: str) -> Log:
     log = Log(index.queries, partial(iter, entries), missing=missing)
     if missing and not log.replayable:
         raise BadInput(
-            f"For the schema {schema!r}, performance_schema holds nothing to replay. The server has run {missing:,} "
-            "statements of which it keeps no sample, as it does with prepared statements. Give a slow log, which "
+            f"performance_schema has no query to replay for the schema {schema!r}. The server ran {missing:,} "
+            "statements without keeping their text, as it does with prepared statements. Give a slow log, which "
             "has them with their values."
         )
     require_a_workload(log, f"For the schema {schema!r}, performance_schema")

@@ -25,8 +25,8 @@ from mysqllab.views.progress import Progress
 __all__ = ["Entry", "Log", "LoggedQuery", "read_log"]
 
 _NOT_A_WORKLOAD = {
-    "session": "it only steers a session or a transaction",
-    "definition": "it changes a definition",
+    "session": "it only controls a session or a transaction",
+    "definition": "it changes the schema",
     "server": "it asks about the server, and not about the data",
 }
 
@@ -121,14 +121,17 @@ def require_a_workload(log: Log, source: str) -> None:
         return
     if not log.kinds:
         raise BadInput(
-            f"{source} holds no statement. Give a slow log (long_query_time=0 makes it take them all), a general "
-            "log, or statements that end in semicolons."
+            f"{source} holds no statement. Give a slow log that was written with long_query_time = 0, a general log, "
+            "or statements that end in semicolons."
         )
     reasons: Counter[str] = Counter()
     for query in log.kinds:
         reasons[query.left_out or _NOT_A_WORKLOAD[query.role]] += query.count
-    counted = "; ".join(f"{count:,} since {reason}" for reason, count in reasons.most_common())
-    raise BadInput(f"{source} holds nothing to replay. Left out: {counted}. Give a log of your application.")
+    counted = ", or ".join(f"if {reason} ({count:,} here)" for reason, count in reasons.most_common())
+    raise BadInput(
+        f"{source} has no read or write to replay. A statement does not count {counted}. "
+        "Give a log of your application's queries."
+    )
 
 
 def _steps(
@@ -171,7 +174,7 @@ def _first_bytes(path: Path, size: int) -> Iterator[bytes]:
 
 
 def _changed(*paths: Path) -> BadInput:
-    return BadInput(f"The log {', '.join(map(str, paths))} has changed since it was read. Give a copy of it.")
+    return BadInput(f"The log {', '.join(map(str, paths))} changed during the run. Copy it, and give the copy.")
 
 
 def _entries(sizes: dict[Path, int], programs: Sequence[str], index: QueryIndex, snapshots: int) -> Iterator[Entry]:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from mysqllab.errors import BadInput
-from mysqllab.inputs.files import chunks
+from mysqllab.inputs.files import chunks, paths_in
 from mysqllab.inputs.log_clouds import STARTS_AS_JSON, cloud_records
 from mysqllab.inputs.log_formats import Record, parse_time, server_log_reader, statement_list
 from mysqllab.inputs.log_tables import table_layout, table_records
@@ -52,7 +52,8 @@ def _files_in(folder: Path) -> list[Path]:
             files.append(path)
     if not files:
         raise BadInput(f"The folder {folder} has no log file in it. Check the path.")
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)))
+    files.sort(key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)))
+    return paths_in(files, "log")
 
 
 def _first_record(path: Path) -> Record | None:

@@ -18,7 +18,7 @@ _MOST_SHAPES = 50_000
 _LONGEST_SHAPE = 1024
 
 _OTHER = "(other)"
-CUT_OFF = "its entry is cut off"
+CUT_OFF = "it is cut off in the log"
 TRUNCATED = "the cloud's export cut it short"
 NO_VALUES = "it is logged without its values"
 
@@ -145,4 +145,4 @@ class QueryIndex:
 
 
 def _past_the_limit() -> Template:
-    return other(f"the log is past the limit of {MOST_QUERIES:,} queries, or {MOST_BYTES >> 20} MB of them")
+    return other(f"the log has over {MOST_QUERIES:,} different queries, or over {MOST_BYTES >> 20} MB of them")

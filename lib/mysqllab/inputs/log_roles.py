@@ -10,9 +10,9 @@ from mysqllab.sql.tokens import NAME, VARIABLE, Token, key_at, tokens
 
 type Role = Literal["read", "write", "session", "definition", "server", "administration", "unreplayable"]
 
-ADMINISTRATION = "it is administration"
-NEEDS_A_FILE = "it needs a file"
-NOT_SQL = "it is not a statement that is known"
+ADMINISTRATION = "it administers the server"
+NEEDS_A_FILE = "it reads or writes a file"
+NOT_SQL = "it is not recognised as SQL"
 
 _VERBS: dict[Role, str] = {
     "read": " ".join(QUERIES),

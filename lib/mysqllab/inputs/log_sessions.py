@@ -18,8 +18,8 @@ _RESTART_SECONDS = 1  # no server starts again sooner
 _FIRST_THREADS = 100  # a server that has just started gives out ids below this
 _NO_SCHEMA_ERROR = re.compile(rb"rrno: 1046\b")
 
-RUNS_AS_LOGGED = "the log has each execution of the prepared statement in full"
-NOT_PREPARED = "the log lacks the prepared statement that it executes"
+RUNS_AS_LOGGED = "its executions are replayed as plain statements"
+NOT_PREPARED = "it executes a statement whose PREPARE is not in the log"
 
 
 @dataclass(slots=True)

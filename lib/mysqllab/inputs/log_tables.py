@@ -76,7 +76,7 @@ class _Lines:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self.number = 0
-        self.is_unfinished = False  # the latest line is the file's last, and has no line break
+        self.unfinished = b""  # the file's last line, once it has been read, if it has no line break
 
     def __iter__(self) -> Iterator[bytes]:
         rest = b""
@@ -89,7 +89,7 @@ class _Lines:
                 raise BadRow(f"the next line has over {LARGEST_STATEMENT >> 20} MB. {_EXPORT_AGAIN}")
         if rest:
             self.number += 1
-            self.is_unfinished = True
+            self.unfinished = rest
             yield rest
 
 
@@ -105,8 +105,9 @@ def _entries(lines: _Lines, layout: Layout, path: Path) -> Iterator[Exported]:
             if len(fields) != len(names):
                 raise BadRow(f"it has {len(fields)} of {len(names)} fields. {_EXPORT_AGAIN}")
             row = dict(zip(names, fields, strict=True))
-            # Without quotes, only the line break shows that a statement in the last column is whole.
-            is_cut_off = lines.is_unfinished and layout.dialect != "engine" and names[-1] in ("argument", "sqltext")
+            # Only a line break or a closing quote shows that a statement in the last column is whole.
+            is_closed = layout.dialect != "batch" and lines.unfinished.endswith(b'"')
+            is_cut_off = bool(lines.unfinished) and not is_closed and names[-1] in ("argument", "sqltext")
             if entry := azure_entry(row) if is_azures else table_entry(row, is_cut_off):
                 yield entry
     except BadRow as problem:
