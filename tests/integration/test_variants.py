@@ -156,6 +156,18 @@ def test_a_variant_that_runs_once_a_trial_gets_fresh_values(lab):
     assert len(set(rounds)) == 3 and rounds[::2] == rounds[1::2]
 
 
+@pytest.mark.parametrize(
+    "values", [{"n, twice": [[1, 2], [2, 4], [3, 6]]}, "SELECT 1 AS n, 2 AS twice UNION SELECT 2, 4 UNION SELECT 3, 6"]
+)
+def test_values_from_one_row_stay_together(lab, values):
+    seen = set()
+    mine = lab.variants(
+        {"noted": "INSERT INTO r VALUES (:n, :twice)"}, setup="CREATE TABLE r (n INT, twice INT)", values=values
+    )
+    measure(lab, mine, check=lambda db: seen.update(db.rows("SELECT DISTINCT n, twice FROM r")))
+    assert seen == {(1, 2), (2, 4), (3, 6)}
+
+
 def test_a_rebuilt_table_is_the_same_table_and_the_others_are_left_alone(lab):
     setup = """SET @@SESSION.SQL_LOG_BIN = 0; SET sql_mode = 'PIPES_AS_CONCAT';
         CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1);
