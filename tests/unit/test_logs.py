@@ -250,7 +250,7 @@ def test_a_log_that_grows_is_read_as_it_was_and_one_that_changes_is_refused(tmp_
     assert history(found) == [(1, "SELECT 1")]
     for content in (b"", entry(8, "SELECT a")):
         (tmp_path / "log").write_bytes(content)
-        with pytest.raises(LabError, match="has changed"):
+        with pytest.raises(LabError, match="changed during the run"):
             history(found)
 
 

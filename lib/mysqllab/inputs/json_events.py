@@ -48,7 +48,7 @@ def _as_event(value: Any, text: "_Text") -> dict[str, Any]:
         case dict():
             return value
         case [{"field": _}, *_]:  # CloudWatch Logs Insights gives an event as a list of its fields.
-            return {item.get("field"): item.get("value") for item in value if isinstance(item, dict)}
+            return {str(item.get("field")): item.get("value") for item in value if isinstance(item, dict)}
     raise text.error("a log entry must be an object")
 
 

@@ -145,4 +145,4 @@ class QueryIndex:
 
 
 def _past_the_limit() -> Template:
-    return other(f"the log has over {MOST_QUERIES:,} different queries, or over {MOST_BYTES >> 20} MB of them")
+    return other(f"the log is past the limit of {MOST_QUERIES:,} queries, or {MOST_BYTES >> 20} MB of them")

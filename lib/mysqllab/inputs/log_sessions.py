@@ -80,8 +80,8 @@ def follow_sessions(records: Iterable[Record], index: QueryIndex) -> Iterator[St
             is_reopened = True
             continue
         if record.event == "next server" or (is_reopened and _has_restarted(previous, record)):
-            for thread in list(sessions):
-                yield from end(thread, previous)
+            for open_thread in list(sessions):
+                yield from end(open_thread, previous)
             if record.event == "next server":
                 continue
         is_reopened = False
