@@ -212,7 +212,7 @@ def differences(evidence: Evidence) -> Table:
     found += [(its.name, f"different data in {', '.join(its.columns)}") for its in evidence.tables]
     rows = [{"query or table": name, "after the change": what} for name, what in found if what]
     if not rows:
-        return table({"differences": ["None was found in rows, errors, warnings, lock waits or tables."]})
+        return table({"differences": ["None was found in the statements that were compared."]})
     return table(pd.DataFrame(rows[:_MOST_ROWS]))
 
 
