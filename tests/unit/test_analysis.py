@@ -139,10 +139,10 @@ def stepped(rate, misses=lambda _: 0, sizes=(("table_bytes", 400), ("pool_bytes"
 
 
 def test_only_a_level_curve_is_projected_and_from_its_tail():
-    level = project(stepped(lambda step: 5000 if step < 3 else 1000), "a", 1e5)
-    assert 90 < level.low < 100 < level.high < 110
-    assert "still be falling" in project(stepped(lambda step: 1000 / (step + 1)), "a", 1e5).reason
-    assert "still rising" in project(stepped(lambda _: 1000, lambda step: 5 * step), "a", 1e5).reason
+    low, high = project(stepped(lambda step: 5000 if step < 3 else 1000), "a", 1e5)
+    assert 90 < low < 100 < high < 110
+    assert "still be falling" in Experiment(stepped(lambda step: 1000 / (step + 1)), []).project("a", 1e5)
+    assert "still rising" in Experiment(stepped(lambda _: 1000, lambda step: 5 * step), []).project("a", 1e5)
 
 
 @pytest.mark.parametrize(
@@ -153,8 +153,8 @@ def test_only_a_level_curve_is_projected_and_from_its_tail():
         ({"table_bytes": 150}, 10, "would outgrow the buffer pool"),
         ({"table_bytes": 150}, 1, ""),
         ({"table_bytes": 400}, 100, ""),
-        ({"table_bytes": 400}, 101, "101 times the load measured"),
-        ({"table_bytes": 0.01}, 1000, "1,000 times the load measured"),
+        ({"table_bytes": 400}, 101, "101× the measured load"),
+        ({"table_bytes": 0.01}, 1000, "1,000× the measured load"),
         ({"table_bytes": 10, "data_bytes": 400}, 50, "would outgrow the buffer pool"),
         ({"pages_created": 10, "pool_bytes": 2**20}, 6, ""),
         ({"pages_created": 10, "pool_bytes": 2**20}, 7, "would outgrow the buffer pool"),
@@ -162,8 +162,9 @@ def test_only_a_level_curve_is_projected_and_from_its_tail():
     ],
 )
 def test_a_load_is_not_projected_out_of_memory_or_too_far(sizes, factor, reason):
-    found = project(stepped(lambda _: 1000, sizes=({"pool_bytes": 100} | sizes).items()), "a", 1200 * factor)
-    assert reason in found.reason and (found.low is None) == bool(reason)
+    load = stepped(lambda _: 1000, sizes=({"pool_bytes": 100} | sizes).items())
+    said = Experiment(load, []).project("a", 1200 * factor)
+    assert reason in said and said.startswith("not projected" if reason else "projected at")
 
 
 def test_sentences_say_no_more_than_the_verdict():

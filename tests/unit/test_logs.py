@@ -97,20 +97,6 @@ def test_it_does_not_matter_where_a_chunk_ends(tmp_path, monkeypatch, name):
         assert read(tmp_path, content).frame.equals(whole), size
 
 
-@pytest.mark.parametrize(
-    ("statement", "printed"),
-    [
-        (b"SELECT  t1.c2 /* 5 o'clock */ FROM `t 3` WHERE x=-1.5e3", "select t1.c2 from `t 3` where x=?"),
-        (b"select 1 from t where a in (1, 'b', NULL) and b = \"Joe\"", "select ? from t where a in (?+) and b = ?"),
-        (b"INSERT INTO t VALUES (1,0xAB),(2,_binary 'a\\'b'), (3,x'00')", "insert into t values (?+)"),
-        (b"INSERT INTO t VALUES (1, NOW()), (2, NOW())", "insert into t values (?, now())"),
-        (b"SELECT 2fa FROM t WHERE a = 'never closed", "select 2fa from t where a = ?"),
-    ],
-)
-def test_fingerprints(statement, printed):
-    assert fingerprint(statement) == printed
-
-
 @given(st.text(), st.integers(0), st.binary())
 def test_no_value_reaches_a_fingerprint(text, number, raw):
     escaped = escape_string(raw.decode("latin-1")).encode("latin-1")

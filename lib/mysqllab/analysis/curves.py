@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mysqllab.analysis.findings import compare, fastest_first, mean_trials, steps
 from mysqllab.analysis.paired import MIN_ROUNDS, SAME_WITHIN, estimate
+from mysqllab.errors import Unavailable
 from mysqllab.results.model import Finding, Measurement
 
 NEAR_BEST = 0.9
@@ -112,25 +113,18 @@ def purged_rate(timeline: pd.DataFrame) -> float | None:
     return rate if rate > 0 else None
 
 
-@dataclass(frozen=True)
-class Projection:
-    """Seconds for a larger load, as a range, or the reason that there is none."""
+def project(measurement: Measurement, case: str, work: float) -> tuple[float, float]:
+    """The least and the most seconds for so much work, at the rate of the last third of a load timed in steps.
 
-    low: float | None = None
-    high: float | None = None
-    reason: str = ""
-
-
-def project(measurement: Measurement, case: str, work: float) -> Projection:
-    """Extends the last third of a load that was timed in steps to so much work, unless its rate may be lower there."""
+    Where the rate may be lower at that size, it raises Unavailable with the reason.
+    """
     if problem := measurement.problems.get(case):
-        return Projection(reason=f"the case was {problem.verdict}")
+        raise Unavailable(f"the case was {problem.verdict}")
     all_steps = steps(measurement)
     trials = [trial for _, trial in all_steps[all_steps.case == case].groupby("round")]
     if len(trials) < MIN_ROUNDS or len(trials[0]) < 3:
-        return Projection(reason=f"it takes {MIN_ROUNDS} rounds of at least 3 steps")
-    if reason := _why_out_of_reach(mean_trials(measurement)[case], work):
-        return Projection(reason=reason)
+        raise Unavailable(f"it takes {MIN_ROUNDS} rounds of at least 3 steps")
+    _require_within_reach(mean_trials(measurement)[case], work)
 
     # These two have a row for each trial, with the sum of each metric over that third of its steps.
     third = len(trials[0]) // 3
@@ -140,31 +134,32 @@ def project(measurement: Measurement, case: str, work: float) -> Projection:
     # There is no test of significance here: with three rounds it would pass most falling curves as level.
     trend = estimate(last_rates / (middle.work / middle.seconds)).centre
     if trend < 1 / SAME_WITHIN:
-        return Projection(reason=f"the last third ran {1 - trend:.0%} below the one before, so it may still be falling")
+        raise Unavailable(f"the last third ran {1 - trend:.0%} below the one before, so it may still be falling")
     # Cache misses are counted and not timed, so they show a slope that noise in the rate can hide.
     if "page_reads" in last:
         misses_before = (middle.page_reads / middle.work).mean()
         misses_at_end = (last.page_reads / last.work).mean()
         if misses_at_end > max(_FEW_PAGE_READS_A_ROW, misses_before * SAME_WITHIN):
-            return Projection(reason="page reads for each row were still rising at the end")
+            raise Unavailable("page reads for each row were still rising at the end")
 
     rate = estimate(last_rates)
     assert rate.low and rate.high
-    return Projection(work / rate.high, work / rate.low)
+    return work / rate.high, work / rate.low
 
 
-def _why_out_of_reach(mean_trial: dict[str, float], work: float) -> str:
-    """Why a load like this mean trial says nothing about one of so much work, or "" if it does say something."""
+def _require_within_reach(mean_trial: dict[str, float], work: float) -> None:
+    """Raises if a load like this mean trial says nothing about one of so much work."""
     size = mean_trial.get("table_bytes", mean_trial.get("pages_created", 0) * _PAGE_BYTES)
     pool = mean_trial.get("pool_bytes")
     if not size or not pool:
-        return "the load's size against the buffer pool is not known"
+        raise Unavailable("the load's size against the buffer pool is not known")
     factor = work / mean_trial["work"]
     if size < _OUTGROWN * pool and size * factor > max(size, pool):
-        return f"that load would outgrow the buffer pool, and the one measured took under {_OUTGROWN} times the pool"
+        raise Unavailable(
+            f"that load would outgrow the buffer pool, and the measured one was under {_OUTGROWN}× the pool"
+        )
     if factor > _FARTHEST:
-        return f"that is {factor:,.0f} times the load measured, and a rate is extended at most {_FARTHEST} times"
-    return ""
+        raise Unavailable(f"that is {factor:,.0f}× the measured load, and a rate is extended at most {_FARTHEST}×")
 
 
 @dataclass(frozen=True)

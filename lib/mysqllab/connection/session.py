@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import pandas as pd
 import pymysql
@@ -14,6 +14,9 @@ from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from mysqllab.connection.stopwatch import Stopwatch
 from mysqllab.connection.wire import Wire
 from mysqllab.errors import BadInput, LabError, ServerError, Unavailable
+
+if TYPE_CHECKING:
+    from mysqllab.connection.logins import Logins
 
 
 class Owner(Protocol):
@@ -31,15 +34,6 @@ class Owner(Protocol):
         """Why the server has stopped, and what to do. It is empty while the server runs."""
 
 
-class Origin(Protocol):
-    """Where a session came from, which can open more of them and end them."""
-
-    owner: Owner | None
-
-    def connect(self, connections: int = 1, for_trial: bool = False) -> "Session": ...
-    def kill_session(self, thread: int) -> None: ...
-
-
 def quoted(*parts: str) -> str:
     """A name as SQL, whatever characters it holds. A schema and a name give `schema`.`name`."""
     return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
@@ -48,8 +42,8 @@ def quoted(*parts: str) -> str:
 class Session:
     """One connection. Its errors are LabErrors, whose messages hold no value from a row or a statement."""
 
-    def __init__(self, origin: Origin, wire: Wire) -> None:
-        self._origin = origin
+    def __init__(self, logins: "Logins", wire: Wire) -> None:
+        self._logins = logins
         self.watch = Stopwatch()
         self.team = [self]  # this session, and the further ones that `parallel` uses
         self._attach(wire)
@@ -147,13 +141,13 @@ class Session:
 
     def owner(self, what: str) -> Owner:
         """The controls of a server that we started. On any other, the error says that the case does `what`."""
-        if not self._origin.owner:
+        if not self._logins.owner:
             raise Unavailable(f"this {what}; a local or container target would allow it")
-        return self._origin.owner
+        return self._logins.owner
 
     def _reconnect(self) -> None:
         self.close()
-        self._attach(self._origin.connect(for_trial=True).wire)
+        self._attach(self._logins.connect(for_trial=True).wire)
 
     def checksum(self, table: str, columns: Iterable[str] | None = None) -> tuple[int, int]:
         """A table's row count, and the sum of its rows' CRC-32s."""
@@ -211,7 +205,7 @@ class Session:
             self.wire.cut()
             self.abort()
         elif isinstance(error, ServerError):
-            owner = self._origin.owner
+            owner = self._logins.owner
             advice = owner.diagnosis() if owner else "Check that the server is up, and read its error log."
             error.args = (f"{error} {advice}".strip(),)
         return error
@@ -219,7 +213,7 @@ class Session:
     def abort(self) -> None:
         """End this session from another. Hanging up is not enough: the server would run the statement to its end."""
         with suppress(LabError):
-            self._origin.kill_session(self.wire.thread_id())
+            self._logins.kill_session(self.wire.thread_id())
 
     def close(self) -> None:
         for db in self.team:

@@ -183,7 +183,7 @@ class Lab:
         self._fleet.named[name] = added
         self._recorder.save()
         both = [tested_on(self._provenance), tested_on(self._provenance | self._provenance["others"][name])]
-        frame = pd.DataFrame(both, index=["the lab's own", name]).T.drop(["Client", "Workbook"]).rename_axis(" ")
+        frame = pd.DataFrame(both, index=["this server", name]).T.drop(["Client", "Workbook"]).rename_axis(" ")
         refused = self._fleet.refused.get(name, {})
         return table(frame, "\n".join(f"It refuses {item} from the dump: {why}" for item, why in refused.items()))
 

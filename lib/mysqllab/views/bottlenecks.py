@@ -17,10 +17,6 @@ _IN_A_SENTENCE = {
 }
 
 
-def in_a_sentence(cause: str) -> str:
-    return _IN_A_SENTENCE.get(cause, cause)
-
-
 def bottleneck_sentence(measurement: Measurement, case: str) -> Text:
     bottleneck = bottleneck_of(measurement, case)
     wording = "The bottleneck of “{case}” is {name}: {why}."
@@ -29,9 +25,9 @@ def bottleneck_sentence(measurement: Measurement, case: str) -> Text:
     return say(
         wording,
         case=measurement.design.label(case),
-        name=in_a_sentence(bottleneck.name),
+        name=_IN_A_SENTENCE.get(bottleneck.name, bottleneck.name),
         why=evidence(measurement, case),
-        second=in_a_sentence(bottleneck.second),
+        second=_IN_A_SENTENCE.get(bottleneck.second, bottleneck.second),
         share=bottleneck.shares.get(bottleneck.second),
     )
 
@@ -93,7 +89,7 @@ def _unit_of_work(design: Design, metrics: Metrics) -> tuple[str, float]:
     return f"per {singular}", metrics["work"]
 
 
-def caveats(measurement: Measurement, cases: list[str]) -> str:
+def caveat(measurement: Measurement, *cases: str) -> Text | None:
     """Say what makes a comparison of these cases tell less about the server than it seems to."""
     bottlenecks = {case: bottleneck_of(measurement, case) for case in cases}
     notes = []
@@ -102,6 +98,6 @@ def caveats(measurement: Measurement, cases: list[str]) -> str:
         notes.append(f"the client, and not the server, was the bottleneck of {listed(client_bound)}")
     notes += dict.fromkeys(note for bottleneck in bottlenecks.values() for note in bottleneck.disturbances)
     if not notes:
-        return ""
+        return None
     text = "; ".join(notes)
-    return f"{text[0].upper()}{text[1:]}."
+    return say("*{note}*", note=f"{text[0].upper()}{text[1:]}.")

@@ -10,7 +10,7 @@ import pandas as pd
 from mysqllab.analysis.curves import crossing, knee, project
 from mysqllab.analysis.findings import fastest_first, findings, steps, timeline, trials
 from mysqllab.analysis.paired import SMALLEST_EFFECT
-from mysqllab.errors import unknown
+from mysqllab.errors import Unavailable, unknown
 from mysqllab.results.model import Measurement
 from mysqllab.views import charts, sentences
 from mysqllab.views.numbers import duration
@@ -169,7 +169,8 @@ class Experiment:
     def project(self, case: str, work: float) -> str:
         """Give the time for this much work at the rate that a stepped case ended on, or why that would mislead."""
         self.compare(case)  # This raises for an unknown case.
-        projection = project(self.measurement, case, work)
-        if projection.low is None or projection.high is None:
-            return f"not projected, because {projection.reason}"
-        return f"projected at {duration(projection.low, 2)} to {duration(projection.high, 2)}"
+        try:
+            low, high = project(self.measurement, case, work)
+        except Unavailable as reason:
+            return f"not projected, because {reason}"
+        return f"projected at {duration(low, 2)} to {duration(high, 2)}"

@@ -8,7 +8,7 @@ from mysqllab.analysis.curves import NEAR_BEST, first_near_best, first_not_slowe
 from mysqllab.analysis.findings import compare, confirmation, fastest_first, findings, rounds_needed
 from mysqllab.analysis.paired import MIN_ROUNDS, MOST_ROUNDS, SAME_WITHIN
 from mysqllab.results.model import Finding, Measurement, Verdict
-from mysqllab.views.bottlenecks import bottleneck_sentence, caveats
+from mysqllab.views.bottlenecks import bottleneck_sentence, caveat
 from mysqllab.views.decision import Advice
 from mysqllab.views.numbers import change, change_range, quantity, signed_range
 from mysqllab.views.text import Text, joined, listed, plural, say
@@ -43,16 +43,13 @@ class Comparison(Text):
             opening = say("**⚠ If you accept the risk, {do}.**", do=do)
         else:
             opening = say("**{do}.**", do=do[:1].upper() + do[1:])
-        parts = [opening, *evidence, *self._before_going_ahead(cost, sql)]
-        return Advice(joined(parts).pieces, gain=finding.ratio, is_risky=bool(self._risk))
+        text = joined([opening, *evidence, *self._before_going_ahead(cost, sql)])
+        return Advice(text.pieces, gain=finding.ratio, is_risky=bool(self._risk))
 
     def briefly(self, label: str) -> Text:
         """Give the finding under a label, as in "Range reads: no difference (−4% to +8%)."."""
-        parts = [say("**{label}**: {result}.", label=label, result=_result(self.finding))]
-        caveat = caveats(self.measurement, [self.finding.case, self.finding.baseline])
-        if caveat:
-            parts.append(say("*{caveat}*", caveat=caveat))
-        return joined(parts)
+        sentence = say("**{label}**: {result}.", label=label, result=_result(self.finding))
+        return joined([sentence, caveat(self.measurement, self.finding.case, self.finding.baseline)])
 
     @property
     def _risk(self) -> str:
@@ -71,15 +68,13 @@ class Comparison(Text):
             parts.append(say("In a repeat measurement, it {predicate}.", predicate=_predicate(fresh)))
         return parts
 
-    def _before_going_ahead(self, cost: str | Text, sql: str) -> list[Text]:
-        caveat = caveats(self.measurement, [self.finding.case, self.finding.baseline])
-        parts = []
+    def _before_going_ahead(self, cost: str | Text, sql: str) -> list[Text | None]:
+        parts: list[Text | None] = []
         if cost:
             parts.append(say("{cost}", cost=cost))
         if self._risk:
             parts.append(say("This puts data at risk: {risk}.", risk=self._risk))
-        if caveat:
-            parts.append(say("*{caveat}*", caveat=caveat))
+        parts.append(caveat(self.measurement, self.finding.case, self.finding.baseline))
         if sql:
             parts.append(say("{sql:sql}", sql=sql))
         return parts
@@ -165,11 +160,9 @@ def _result(finding: Finding) -> str:
 
 def comparison(measurement: Measurement, case: str, baseline: str) -> Comparison:
     finding = compare(measurement, case, baseline)
-    parts = [say("**“{case}”** {predicate}.", case=case, predicate=_predicate(finding))]
+    parts: list[Text | None] = [say("**“{case}”** {predicate}.", case=case, predicate=_predicate(finding))]
     if finding.ratio is not None:
-        caveat = caveats(measurement, [case, baseline])
-        if caveat:
-            parts.append(say("*{caveat}*", caveat=caveat))
+        parts.append(caveat(measurement, case, baseline))
     risk = _risk_of(measurement, case)
     if risk and finding.value is not None:
         parts.append(say("⚠ This puts data at risk: {risk}.", risk=risk))
@@ -310,7 +303,6 @@ def _family_plateau(measurement: Measurement, family: str, near: Finding) -> Tex
     ranked = fastest_first(measurement, family)
     top = ranked[0]
     least = first_not_slower(measurement, near)
-    caveat = caveats(measurement, [top.case, near.case])
 
     wording = "**{family}**: the best was {value}, at {best} {axis}"
     if x_of[top.case] == max(x_of[finding.case] or 0 for finding in ranked):
@@ -324,10 +316,7 @@ def _family_plateau(measurement: Measurement, family: str, near: Finding) -> Tex
         wording += "The smallest value within 10% of that was **{near}**, in too few rounds to be sure."
     if least.case != near.case:
         wording += " But nothing from **{least}** up to the best was measurably slower."
-    wording += " {bottleneck}"
-    if caveat:
-        wording += " *{caveat}*"
-    return say(
+    curve = say(
         wording,
         family=family,
         value=_value(top),
@@ -337,9 +326,8 @@ def _family_plateau(measurement: Measurement, family: str, near: Finding) -> Tex
         least=x_of[least.case],
         low=change(near.low or 1),
         high=change(near.high or 1),
-        bottleneck=bottleneck_sentence(measurement, top.case),
-        caveat=caveat,
     )
+    return joined([curve, bottleneck_sentence(measurement, top.case), caveat(measurement, top.case, near.case)])
 
 
 def _whole(x: float | None) -> float | None:

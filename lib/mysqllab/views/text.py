@@ -84,13 +84,13 @@ def answer(template: str, **values: Any) -> Text:
     return Text(say(template, **values).pieces, is_answer=True)
 
 
-def joined(parts: Iterable[Content], between: str = " ") -> Text:
-    """Put texts one after another. With a newline or "<br>" between them, each starts a line."""
+def joined(parts: Iterable[Content | None], between: str = " ") -> Text:
+    """Put the texts that are not None one after another. With a newline between them, each starts a line."""
     separator = markup.literal(between)
-    if between in ("\n", "<br>"):
+    if between == "\n":
         separator = LINE_BREAK
     pieces: list[Piece] = []
-    for part in parts:
+    for part in filter(None, parts):
         if pieces:
             pieces.append(separator)
         pieces.extend(part.pieces)
