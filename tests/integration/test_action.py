@@ -14,7 +14,7 @@ from support import ROOT
 
 from mysqllab import Lab
 from mysqllab.studies.replay.policy import read_policy
-from mysqllab.views.outcome import acceptances, reasons
+from mysqllab.studies.replay.sentences import acceptances, reasons
 
 ACTION = YAML(typ="safe").load(ROOT / "action.yml")
 REAL_LAB = f'exec "{sys.executable}" -m mysqllab "$@"'

@@ -8,13 +8,13 @@ from mysqllab import Lab
 from mysqllab.analysis.paired import Estimate
 from mysqllab.connection.catalog import IndexPart, indexes
 from mysqllab.inputs.sql.script import Script
-from mysqllab.results.evidence import Speed, Timing
 from mysqllab.studies.indexes.candidates import Schema, proposals
 from mysqllab.studies.indexes.ddl import built, label
 from mysqllab.studies.indexes.heavy import Search
 from mysqllab.studies.indexes.queries import sql_of
 from mysqllab.studies.indexes.search import helpful_indexes
 from mysqllab.studies.indexes.trial import Effect
+from mysqllab.studies.replay.evidence import Speed, Timing
 
 DUMP = """
 CREATE DATABASE shop CHARSET utf8mb4; USE shop;

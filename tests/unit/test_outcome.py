@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from mysqllab import LabError
-from mysqllab.analysis.outcome import Acceptance, outcome, safe_orders
-from mysqllab.results.evidence import (
+from mysqllab.studies.replay.evidence import (
     Evidence,
     LoadEvidence,
     MigrationFault,
@@ -19,8 +18,9 @@ from mysqllab.results.evidence import (
     TableEvidence,
     Timing,
 )
+from mysqllab.studies.replay.outcome import Acceptance, outcome, safe_orders
 from mysqllab.studies.replay.policy import read_policy
-from mysqllab.views.outcome import acceptances, harm_sentences, outcome_record
+from mysqllab.studies.replay.sentences import acceptances, harm_sentences, outcome_record
 
 SAME = Speed("same", 1, 0.97, 1.03)
 UNDECIDED = Speed("undecided", 0.9, 0.5, 1.6)

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mysqllab.analysis.outcome import evidence_between_servers, outcome
 from mysqllab.batch.profiles import Batch
 from mysqllab.results.store import read_record, read_results, reading
-from mysqllab.views.outcome import outcome_record
+from mysqllab.studies.replay.outcome import evidence_between_servers, outcome
+from mysqllab.studies.replay.sentences import outcome_record
 from mysqllab.views.progress import tell
 
 PASSED = 0

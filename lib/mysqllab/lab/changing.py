@@ -6,7 +6,6 @@ from functools import partial
 
 from mysqllab.errors import BadInput
 from mysqllab.inputs.migration_files import read_change
-from mysqllab.results.evidence import MigrationFault
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
 from mysqllab.studies.migrations import views
@@ -18,6 +17,7 @@ from mysqllab.studies.migrations.report import StatementReport
 from mysqllab.studies.migrations.steps import steps
 from mysqllab.studies.replay.change import Change, prepare, session_settings, sets_a_global
 from mysqllab.studies.replay.contents import Renames
+from mysqllab.studies.replay.evidence import MigrationFault
 
 
 def make_change(

@@ -14,7 +14,6 @@ import pandas as pd
 
 from mysqllab.analysis import claims
 from mysqllab.analysis.forecast import too_wide
-from mysqllab.analysis.outcome import THRESHOLD, evidence_between_servers, outcome
 from mysqllab.analysis.race import beaten, out_of_the_race
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection import bulk, catalog
@@ -34,7 +33,6 @@ from mysqllab.measuring.observe import observe
 from mysqllab.measuring.rounds import measure
 from mysqllab.measuring.scheduler import Effort
 from mysqllab.measuring.trial import Rules
-from mysqllab.results.evidence import Evidence
 from mysqllab.results.metrics import METRICS
 from mysqllab.results.model import Design
 from mysqllab.results.provenance import client_provenance
@@ -47,16 +45,18 @@ from mysqllab.studies.imports.importing import ImportJob, open_import
 from mysqllab.studies.migrations.checks import read_migration
 from mysqllab.studies.migrations.rehearsal import Rehearsal
 from mysqllab.studies.replay.change import Change
+from mysqllab.studies.replay.evidence import Evidence
 from mysqllab.studies.replay.judgement import Judgement, save_outcome
+from mysqllab.studies.replay.outcome import THRESHOLD, evidence_between_servers, outcome
 from mysqllab.studies.replay.policy import read_policy
 from mysqllab.studies.replay.replay import Replay
 from mysqllab.studies.replay.rounds import Paired, measure_pairs
+from mysqllab.studies.replay.sentences import between_servers
 from mysqllab.studies.variants.reading import read_variants
 from mysqllab.studies.variants.values import Values
 from mysqllab.studies.variants.variants import Variants
 from mysqllab.views.experiment import Experiment
 from mysqllab.views.forecast import Forecast
-from mysqllab.views.outcome import between_servers
 from mysqllab.views.progress import Progress
 from mysqllab.views.sentences import Comparison
 from mysqllab.views.summary import tested_on

@@ -115,10 +115,9 @@ def change_range(ratio: float, low: float, high: float) -> str:
 
 def signed_range(low: float, high: float) -> str:
     """Write an interval around a ratio of 1, as in "−4% to +8%"."""
-    ends = [f"{round(100 * (end - 1)):+d}%".replace("-", "−").replace("+0%", "0%") for end in (low, high)]
-    if ends == ["0%", "0%"]:
+    if low >= 0.99 and high <= 1.01:
         return "within 1%"
-    return " to ".join(ends)
+    return f"{low - 1:+z.0%} to {high - 1:+z.0%}".replace("-", "−")
 
 
 # What may follow the colon in a placeholder of `say`, or in a heading of `table`.

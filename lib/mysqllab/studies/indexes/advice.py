@@ -16,8 +16,8 @@ from mysqllab.studies.indexes.redundant import RedundantIndex
 from mysqllab.studies.indexes.report import MOST_ROWS, first_few, speed_text, why_redundant
 from mysqllab.studies.indexes.trial import CLEAR_CHANGE, Effect, Trial
 from mysqllab.studies.replay.judgement import Judgement
+from mysqllab.studies.replay.sentences import harm_sentences
 from mysqllab.views.numbers import byte_size, change, change_range, duration, percent
-from mysqllab.views.outcome import harm_sentences
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, joined, paragraphs, say, shortened
 

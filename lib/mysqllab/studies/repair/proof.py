@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
-from mysqllab.analysis.outcome import WORK_FACTOR, WORK_ROWS
 from mysqllab.analysis.paired import Estimate
 from mysqllab.errors import Rejected
 from mysqllab.inputs.sql.readable import readable
@@ -14,6 +13,7 @@ from mysqllab.studies.repair.records import Candidate, Repair
 from mysqllab.studies.repair.testbed import Baseline, session_in, speed_on, with_candidates
 from mysqllab.studies.replay.comparison import replay_in_lockstep
 from mysqllab.studies.replay.contents import differing_tables
+from mysqllab.studies.replay.outcome import WORK_FACTOR, WORK_ROWS
 from mysqllab.studies.replay.replay import Replay
 from mysqllab.studies.replay.runner import Runner
 from mysqllab.studies.replay.sides import FOR_LOCKSTEP, Side

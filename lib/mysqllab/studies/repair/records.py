@@ -6,13 +6,13 @@ from typing import Literal
 
 from pymysql.constants import ER
 
-from mysqllab.analysis.outcome import HarmType
 from mysqllab.analysis.paired import Estimate
 from mysqllab.connection.catalog import Index
-from mysqllab.results.evidence import QueryEvidence
 from mysqllab.sql.tokens import tokens
 from mysqllab.studies.indexes.ddl import add_statement
+from mysqllab.studies.replay.evidence import QueryEvidence
 from mysqllab.studies.replay.history import Query
+from mysqllab.studies.replay.outcome import HarmType
 from mysqllab.studies.replay.player import TIME_LIMIT
 from mysqllab.studies.replay.tally import Tally
 

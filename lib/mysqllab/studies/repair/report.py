@@ -7,8 +7,8 @@ import pandas as pd
 
 from mysqllab.inputs.sql.readable import readable
 from mysqllab.studies.repair.records import BACK_WITHIN, Attempt, Finding, Repair
+from mysqllab.studies.replay.sentences import Explanation, marked
 from mysqllab.views.numbers import change, times, times_range
-from mysqllab.views.outcome import Explanation, marked
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, joined, say
 

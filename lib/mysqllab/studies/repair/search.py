@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from mysqllab.analysis.outcome import HarmType
 from mysqllab.errors import BadInput, Rejected, ServerError
 from mysqllab.studies.indexes.search import keys_in
 from mysqllab.studies.repair.blame import guilty_statements
@@ -18,6 +17,7 @@ from mysqllab.studies.repair.schema import alterations
 from mysqllab.studies.repair.tables import TablePair, tables_reached
 from mysqllab.studies.repair.testbed import NO_CHANGE, Baseline, Testbed
 from mysqllab.studies.replay.judgement import Judgement
+from mysqllab.studies.replay.outcome import HarmType
 from mysqllab.studies.replay.replay import Replay
 from mysqllab.studies.replay.timing import can_repeat
 from mysqllab.views.progress import Progress

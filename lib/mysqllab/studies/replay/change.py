@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from mysqllab.connection.variables import set_global
 from mysqllab.inputs.sql.script import Statement
-from mysqllab.results.evidence import MigrationFault
 from mysqllab.servers.base import Server
 from mysqllab.servers.options import Settings
 from mysqllab.sql.grammar import Assignment, assignments
 from mysqllab.sql.tokens import VARIABLE
 from mysqllab.studies.replay.contents import Renames
+from mysqllab.studies.replay.evidence import MigrationFault
 from mysqllab.views.tables import Table, table
 
 # A migration sets these for its own sake, and they are no part of the change.

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from mysqllab.analysis.paired import SAME_WITHIN
-from mysqllab.results.evidence import Evidence
+from mysqllab.studies.replay.evidence import Evidence
 from mysqllab.views.numbers import number
 from mysqllab.views.text import Text, say, shortened
 from mysqllab.views.theme import VERDICTS, Chart, canvas, legend

@@ -7,16 +7,13 @@ from typing import Protocol
 
 import pandas as pd
 
-from mysqllab.analysis.outcome import Outcome, general_shift, outcome, safe_orders
-from mysqllab.results.evidence import Evidence
 from mysqllab.studies.replay import chart, tables
 from mysqllab.studies.replay.change import Change
 from mysqllab.studies.replay.comparison import Comparison
+from mysqllab.studies.replay.evidence import Evidence
+from mysqllab.studies.replay.outcome import Outcome, general_shift, outcome, safe_orders
 from mysqllab.studies.replay.policy import Policy
-from mysqllab.studies.replay.weighing import load_evidence
-from mysqllab.views.experiment import Experiment
-from mysqllab.views.numbers import change, duration
-from mysqllab.views.outcome import (
+from mysqllab.studies.replay.sentences import (
     Explanation,
     acceptances,
     accepted_sentences,
@@ -26,6 +23,9 @@ from mysqllab.views.outcome import (
     speed_in_words,
     throughput_sentence,
 )
+from mysqllab.studies.replay.weighing import load_evidence
+from mysqllab.views.experiment import Experiment
+from mysqllab.views.numbers import change, duration
 from mysqllab.views.tables import Table
 from mysqllab.views.text import Text, folded, joined, paragraphs, say
 from mysqllab.views.theme import Chart

@@ -14,11 +14,11 @@ from itertools import batched, chain
 from pymysql.constants import ER
 
 from mysqllab.connection.faults import LOCK_CONFLICTS
-from mysqllab.results.evidence import Omission
 from mysqllab.servers.base import Server
 from mysqllab.studies.replay import work
 from mysqllab.studies.replay.connection import Reply
 from mysqllab.studies.replay.differences import Dialect, difference
+from mysqllab.studies.replay.evidence import Omission
 from mysqllab.studies.replay.history import History, SessionEnd, Statement
 from mysqllab.studies.replay.player import TIME_LIMIT, Execution, Player
 from mysqllab.studies.replay.sides import Side

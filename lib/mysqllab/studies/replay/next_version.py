@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from mysqllab.results.evidence import NextQuery
 from mysqllab.studies.replay.comparison import Comparison, replay_in_lockstep
+from mysqllab.studies.replay.evidence import NextQuery
 from mysqllab.studies.replay.history import History
 from mysqllab.studies.replay.objects import Redefined, SchemaObjects
 from mysqllab.studies.replay.sides import FOR_LOCKSTEP, Pair

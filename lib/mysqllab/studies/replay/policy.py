@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mysqllab.analysis.outcome import THRESHOLD, Acceptance
 from mysqllab.errors import BadInput, unknown
+from mysqllab.studies.replay.outcome import THRESHOLD, Acceptance
 
 _FORM = "Write {query: ID, slower: 3, reason: TEXT} or {table: NAME, reason: TEXT}, as a hold prints it."
 

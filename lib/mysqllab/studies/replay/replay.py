@@ -3,20 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mysqllab.analysis.outcome import FLOOR_SHARE, MOST_OMITTED
 from mysqllab.errors import BadInput
 from mysqllab.inputs.log import Log
 from mysqllab.measuring.scheduler import short_rounds
-from mysqllab.results.evidence import Evidence, NextQuery, QueryEvidence
 from mysqllab.servers.base import Server
 from mysqllab.studies.replay import tables
 from mysqllab.studies.replay.change import Change
 from mysqllab.studies.replay.comparison import compare_in_lockstep
+from mysqllab.studies.replay.evidence import Evidence, NextQuery, QueryEvidence
 from mysqllab.studies.replay.history import History
 from mysqllab.studies.replay.judgement import Judgement
 from mysqllab.studies.replay.load import Load
 from mysqllab.studies.replay.next_version import try_next_version
 from mysqllab.studies.replay.objects import Redefined, SchemaObjects
+from mysqllab.studies.replay.outcome import FLOOR_SHARE, MOST_OMITTED
 from mysqllab.studies.replay.policy import Policy
 from mysqllab.studies.replay.rounds import Paired
 from mysqllab.studies.replay.sides import BEFORE_AND_AFTER, Pair, Side

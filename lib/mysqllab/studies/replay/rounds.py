@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass, replace
 
 from mysqllab.analysis.findings import findings
-from mysqllab.analysis.outcome import is_cleared, speed_of
 from mysqllab.errors import BadInput, Rejected
 from mysqllab.measuring.conditions import conditions
 from mysqllab.measuring.recording import Recording
@@ -19,6 +18,7 @@ from mysqllab.measuring.trial import Trial
 from mysqllab.results.model import BEFORE, Design, Measurement, Problem
 from mysqllab.results.store import Recorder
 from mysqllab.studies.replay.load import Load
+from mysqllab.studies.replay.outcome import is_cleared, speed_of
 from mysqllab.studies.replay.runner import Runner
 from mysqllab.studies.replay.sides import Pair
 from mysqllab.studies.replay.timing import TimedQuery

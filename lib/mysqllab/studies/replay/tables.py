@@ -5,14 +5,14 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from mysqllab.analysis.outcome import Outcome
-from mysqllab.results.evidence import Evidence, NextQuery, QueryEvidence
 from mysqllab.results.model import Verdict
 from mysqllab.studies.replay.comparison import Comparison
+from mysqllab.studies.replay.evidence import Evidence, NextQuery, QueryEvidence
+from mysqllab.studies.replay.outcome import Outcome
 from mysqllab.studies.replay.runner import Plan, PlanStep
+from mysqllab.studies.replay.sentences import OMISSIONS
 from mysqllab.studies.replay.tally import Tally, work_ratio
 from mysqllab.views.numbers import number, ratio_with_interval
-from mysqllab.views.outcome import OMISSIONS
 from mysqllab.views.tables import Table, table
 from mysqllab.views.text import Text, joined, plural, say, shortened
 

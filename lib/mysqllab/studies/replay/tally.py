@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mysqllab.results.evidence import Omission
 from mysqllab.studies.replay.connection import Reply
+from mysqllab.studies.replay.evidence import Omission
 from mysqllab.studies.replay.history import Query, Statement
 
 ERRORS_OF_ROWS = {1062, 1451, 1452}  # a duplicate key, and a row that a foreign key needs or lacks

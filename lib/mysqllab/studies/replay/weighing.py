@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from pymysql.constants import ER
 
 from mysqllab.analysis.findings import findings, trials
-from mysqllab.analysis.outcome import FLOOR_SHARE, WORK_ROWS, speed_of
 from mysqllab.analysis.paired import MIN_ROUNDS, Estimate, estimate, verdict
 from mysqllab.inputs.sql.fingerprint import as_text
 from mysqllab.inputs.sql.readable import readable
-from mysqllab.results.evidence import LoadEvidence, Omission, QueryEvidence, Speed, TableEvidence, Timing
 from mysqllab.results.model import Measurement
 from mysqllab.studies.replay.comparison import Comparison
 from mysqllab.studies.replay.connection import Reply
+from mysqllab.studies.replay.evidence import LoadEvidence, Omission, QueryEvidence, Speed, TableEvidence, Timing
 from mysqllab.studies.replay.objects import Redefined, SchemaObjects
+from mysqllab.studies.replay.outcome import FLOOR_SHARE, WORK_ROWS, speed_of
 from mysqllab.studies.replay.player import TIME_LIMIT
 from mysqllab.studies.replay.runner import Plan
 from mysqllab.studies.replay.sides import BEFORE_AND_AFTER

@@ -13,8 +13,8 @@ from scipy.special import bdtrc
 
 from mysqllab.analysis.findings import findings
 from mysqllab.analysis.paired import MIN_ROUNDS
-from mysqllab.results.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed, Timing
 from mysqllab.results.model import Finding, Measurement
+from mysqllab.studies.replay.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed, Timing
 
 THRESHOLD = 1.2  # the smallest slowdown that holds a change back, unless the reader sets another
 # A slowdown matters only if it adds this share of the log's time, and this many seconds.

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mysqllab.analysis.outcome import WHOLE_LOG, Gap, Harm, Outcome, reads_far_more
-from mysqllab.results.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed
-from mysqllab.views.numbers import change, change_range, duration, percent
+from mysqllab.studies.replay.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed
+from mysqllab.studies.replay.outcome import WHOLE_LOG, Gap, Harm, Outcome, reads_far_more
+from mysqllab.views.numbers import change, change_range, duration, percent, signed_range
 from mysqllab.views.text import Text, joined, plural, say, shortened
 
 OMISSIONS: dict[Omission, str] = {
@@ -47,13 +47,6 @@ class Explanation(NamedTuple):
     repair: Text
 
 
-def _signed_range(low: float, high: float) -> str:
-    """Write an interval of ratios as in "−4% to +8%"."""
-    if low >= 0.99 and high <= 1.01:
-        return "within 1%"
-    return f"{low - 1:+z.0%} to {high - 1:+z.0%}".replace("-", "−")
-
-
 def speed_in_words(speed: Speed) -> str:
     """The rest of a sentence, as in "is 26× slower (22–31×)" or "shows no difference (−4% to +8%)"."""
     if speed.low is None or speed.high is None:
@@ -61,8 +54,8 @@ def speed_in_words(speed: Speed) -> str:
     if speed.verdict in ("faster", "slower"):
         return f"is {change(speed.ratio)} ({change_range(speed.ratio, speed.low, speed.high)})"
     if speed.verdict == "same":
-        return f"shows no difference ({_signed_range(speed.low, speed.high)})"
-    return f"shows no clear difference ({_signed_range(speed.low, speed.high)})"
+        return f"shows no difference ({signed_range(speed.low, speed.high)})"
+    return f"shows no clear difference ({signed_range(speed.low, speed.high)})"
 
 
 def throughput_sentence(speed: Speed) -> Text:

@@ -1,4 +1,4 @@
-"""What a comparison of two servers showed, as typed records. `analysis/outcome.py` turns them into an outcome.
+"""What a comparison of two servers showed, as typed records. `outcome.py` turns them into an outcome.
 
 Times come from measurements and have intervals. All else here is exact. No record holds a value of the reader's.
 """
