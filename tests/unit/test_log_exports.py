@@ -144,6 +144,12 @@ def test_a_statement_that_the_cloud_cut_short_is_named_and_never_replayed(tmp_pa
     assert not cut.statements and log.statements == 5
 
 
+def test_an_event_that_has_lost_its_statement_is_missing_evidence(tmp_path):
+    events = azure_slow(STATEMENTS)
+    events[2]["sql_text"] = None
+    assert [query.left_out for query in read(tmp_path, json.dumps(events)).kinds if query.left_out] == [CUT_OFF]
+
+
 @given(st.integers(1, 200), st.sampled_from(list(SAVED)))
 def test_it_does_not_matter_where_a_chunk_of_json_ends(tmp_path_factory, size, saved):
     with pytest.MonkeyPatch.context() as patch:

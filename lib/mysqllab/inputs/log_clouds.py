@@ -94,7 +94,7 @@ def _time(event: Event) -> float:
     """A number by which to sort. Events that have no time stay in the order of the file."""
     written = str(event.get("timestamp") or event.get("@timestamp"))
     try:
-        return float(written) if written.isdigit() else datetime.fromisoformat(written).timestamp()
+        return datetime.fromisoformat(written).timestamp() if "-" in written else float(written)
     except ValueError:
         return 0
 

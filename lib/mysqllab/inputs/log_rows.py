@@ -124,10 +124,12 @@ def _of_one_log(entries: Iterable[Exported], path: Path) -> Iterator[Exported]:
 def _slow_record(row: Row, ended: bytes, seconds: float) -> Record:
     sql = _statement(row, "sql_text").rstrip(b"; \t\r\n")
     schema = row.get("db")
-    if schema == b"NULL":
-        schema = b""
+    if schema:
+        schema = b"" if schema == b"NULL" else schema.strip()
     record = Record("statement", _thread(row), sql, ended, schema, seconds, _header(row))
-    if _COMMANDS.fullmatch(sql):
+    if not sql:  # The export has lost it.
+        record.event = "cut off"
+    elif _COMMANDS.fullmatch(sql):
         record.event = SLOW_EVENTS.get(sql.lower(), "no effect")
         record.sql = b""
     return record
@@ -199,13 +201,13 @@ def _time(row: Row, column: str) -> tuple[bytes, float]:
     written = _required(row, column).strip()
     time = parse_time(written)
     if time is None:
-        raise BadRow(f"its {column} is not a time like 2024-03-01 12:00:01.852235. Export it without a spreadsheet")
+        raise BadRow(f"its {column} is not a time like 2024-03-01 12:00:01.852235. Give the export unedited")
     return written, time
 
 
 def _seconds(written: bytes) -> float:
     found = _DURATION.fullmatch(written.strip())
     if not found:
-        raise BadRow("its query_time is not a duration like 00:00:01.250000. Export it without a spreadsheet")
+        raise BadRow("its query_time is not a duration like 00:00:01.250000. Give the export unedited")
     hours, minutes, seconds = found.groups(b"0")
     return int(hours) * 3600 + int(minutes) * 60 + float(seconds)

@@ -18,7 +18,7 @@ _SLOW_COLUMNS = ["start_time", "user_host", "query_time", "lock_time", "rows_sen
 _SLOW_COLUMNS += ["last_insert_id", "insert_id", "server_id", "sql_text", "thread_id"]
 _MARIADB_COLUMNS = [*_SLOW_COLUMNS, "rows_affected"]
 _LINES_ABOVE_A_HEADER = 5  # such as a warning of the client's
-_COLUMN_NAME = re.compile(r"[\w#]*|(?:convert|cast) ?\(.*\)", re.IGNORECASE)
+_COLUMN_NAME = re.compile(r"[\w #:]*|(?:convert|cast) ?\(.*\)", re.IGNORECASE)
 _FIRST_ROW = re.compile(rb'"?\d{4}-\d\d-\d\d [\d:.]+"?([\t,;])[^\t\n]*? @ ')
 # The CSV engine puts quotes around every text and around no number.
 _ENGINE_ROW = re.compile(rb'"[^"]+","[^"]*",(?:"[\d:.]+","[\d:.]+",)?\d')
