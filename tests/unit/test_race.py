@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from mysqllab.analysis.race import beaten, out_of_the_race
+from mysqllab.analysis.race import beaten, left_behind, out_of_the_race
 from mysqllab.analysis.scale import Model, Range, Scale
 from mysqllab.results.model import SAMPLE_COLUMNS, CaseRecord, Design, Measurement, Problem
 from mysqllab.studies.imports.plans import Plan
@@ -37,7 +37,7 @@ def on_both_models(**seconds):
     for model in SCALE.models:
         for plan, rounds in seconds.items():
             name = f"{plan}, {model.name}"
-            cases.append(CaseRecord(name, f"plain, {model.name}", plan, model.rows))
+            cases.append(CaseRecord(name, f"{next(iter(seconds))}, {model.name}", plan, model.rows))
             by_case[name] = [taken * model.rows / 100 for taken in rounds]
     return measurement(cases, by_case)
 
@@ -57,8 +57,13 @@ def test_only_an_eligible_plan_that_works_can_lead():
     assert beaten(race(plain=[3], risky=[1]), ()) == set()
 
 
-def test_a_plan_is_dropped_on_both_models():
-    assert beaten(on_both_models(plain=[4], fast=[1])) == {"plain, 1:20", "plain, 1:10"}
+def test_a_plan_that_lost_the_race_gets_its_range_from_there():
+    lost = left_behind(race(plain=[12], fast=[1], other=[5]), ["plain", "fast"], SCALE.smallest)
+    forecast = Forecast(SCALE, Experiment(on_both_models(fast=[1, 1.02, 0.98]), []), dropped=lost)
+    assert forecast.ranked == ["fast", "plain"] and forecast.range("plain").estimate == pytest.approx(240)
+    assert forecast.compare("fast", "plain") is None
+    assert forecast.speedup("fast", "plain") == pytest.approx(12, rel=0.01)
+    assert "“plain” lost the race" in forecast.table().caption
 
 
 def test_a_race_ends_with_its_rounds_or_before_it_would_pass_its_budget():
@@ -77,7 +82,6 @@ def test_a_speedup_without_a_verdict_needs_ranges_that_do_not_overlap():
     assert forecast(4).speedup("fast", "plain") == pytest.approx(4, rel=0.01)
     assert forecast(1.5).speedup("fast", "plain") is None
     assert forecast(4).speedup("plain", "fast") is None
-    assert "“plain” ran only once" in forecast(4).table().caption
 
 
 def test_a_range_names_its_unit_once_where_it_can():

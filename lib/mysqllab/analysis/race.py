@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from mysqllab.analysis.forecast import by_plan
+from mysqllab.analysis.scale import Model
 from mysqllab.results.model import Measurement
 
 # Trials of one plan differ by about 15%. One that takes this many times the leader's time has not just been unlucky.
@@ -14,18 +15,24 @@ _CHEAP_BASELINE_SECONDS = 10
 
 
 def beaten(measurement: Measurement, eligible: Collection[str] | None = None) -> set[str]:
-    """The cases of the plans that are clearly slower than the leader, which is the fastest of the `eligible` plans."""
+    """The plans that are clearly slower than the leader, which is the fastest of the `eligible` plans."""
     seconds = _seconds_by_round(measurement)
     contenders = [rounds.median() for plan, rounds in seconds.items() if eligible is None or plan in eligible]
     if not contenders:
         return set()
     losers = {plan for plan, rounds in seconds.items() if rounds.min() >= CLEARLY_BEATEN * min(contenders)}
 
-    plan_of = {case.name: case.family or case.name for case in measurement.design.cases}
-    baseline = plan_of[measurement.design.cases[0].baseline]
+    baseline = measurement.design.cases[0].baseline
     if baseline in losers and seconds[baseline].median() <= _CHEAP_BASELINE_SECONDS:
         losers.remove(baseline)
-    return {case for case, plan in plan_of.items() if plan in losers}
+    return losers
+
+
+def left_behind(race: Measurement, plans: Collection[str], model: Model) -> dict[str, pd.DataFrame]:
+    """The trials of each of these plans that another of them has beaten, in a race on this model."""
+    losers = beaten(race, plans)
+    trials = by_plan(race)
+    return {plan: trials[plan].assign(rows=model.rows) for plan in plans if plan in losers}
 
 
 def out_of_the_race(eligible: Collection[str] | None, rounds: int, budget: float, measurement: Measurement) -> set[str]:
@@ -41,7 +48,7 @@ def out_of_the_race(eligible: Collection[str] | None, rounds: int, budget: float
 
 
 def _seconds_by_round(measurement: Measurement) -> dict[str, pd.Series]:
-    """What each round of each plan took, on all the scale models together."""
+    """What each round of each plan took."""
     if measurement.samples.empty:
         return {}
-    return {plan: trials.groupby("round").seconds.sum() for plan, trials in by_plan(measurement).items()}
+    return {plan: trials.seconds for plan, trials in by_plan(measurement).items()}

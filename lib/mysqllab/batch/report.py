@@ -64,12 +64,19 @@ _TEMPLATES.globals.update(code_style=_FORMATTER.get_token_style_defs(".highlight
 
 def _too_short(folder: Path, name: str | None = None) -> str:
     """Return a warning if the answers of a run, or of one of its notebooks, should not be trusted."""
+    record = read_record(folder)
+    # A notebook that was given enough rounds may still drop a case after one, because it is clearly beaten.
+    hurried = [
+        notebook
+        for notebook, entry in record["notebooks"].items()
+        if name in (None, notebook) and entry["parameters"].get("rounds", 0) < MIN_ROUNDS
+    ]
     rounds = [
         finding["rounds"]
         for finding in stored_findings(folder)
-        if name in (None, finding["notebook"]) and finding["ratio"] and finding["verdict"] != "baseline"
+        if finding["notebook"] in hurried and finding["ratio"] and finding["verdict"] != "baseline"
     ]
-    profile_label = read_record(folder)["label"].partition(":")[0]
+    profile_label = record["label"].partition(":")[0]
     if profile_label == "smoke":
         return "This run is too short to trust: the smoke profile only proves that the notebooks run."
     if rounds and median(rounds) < MIN_ROUNDS:

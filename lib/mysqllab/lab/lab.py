@@ -14,7 +14,7 @@ import pandas as pd
 
 from mysqllab.analysis import claims
 from mysqllab.analysis.forecast import too_wide
-from mysqllab.analysis.race import beaten, out_of_the_race
+from mysqllab.analysis.race import left_behind, out_of_the_race
 from mysqllab.analysis.scale import Model, Scale
 from mysqllab.connection import bulk, catalog
 from mysqllab.connection.session import Session
@@ -362,18 +362,22 @@ class Lab:
         cases: Callable[[Model], Sequence[Case]],
         *,
         title: str = "",
-        drop_beaten: bool = False,
+        race: Experiment | None = None,
     ) -> Forecast:
-        """Time the `cases` of each model, under its settings, and give ranges for the real job."""
-        given = on_each_model(scale, cases)
+        """Time the `cases` of each model, under its settings, and give ranges for the real job.
+
+        A case that was beaten in a `race` on the smallest model does not run again. Its range rests on that race.
+        """
+        dropped = {}
+        if race:
+            dropped = left_behind(race.measurement, [case.name for case in cases(scale.smallest)], scale.smallest)
+        given = on_each_model(scale, lambda model: [case for case in cases(model) if case.name not in dropped])
         if not given:
             return Forecast(scale)
         chosen, design = design_for(name, given, title, "s", "", None, None, None)
         budget = 0 if scale.declined else _FORECAST_SECONDS
         effort = Effort(self._rounds, budget, still_open=lambda measurement, _: too_wide(scale.rows, measurement))
-        if drop_beaten:
-            effort = replace(effort, dropped=beaten)
-        return Forecast(scale, self._run(design, chosen, self._rules_for_models(), effort))
+        return Forecast(scale, self._run(design, chosen, self._rules_for_models(), effort), dropped=dropped)
 
     def variants(
         self,

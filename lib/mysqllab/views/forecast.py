@@ -1,6 +1,6 @@
 """What `Lab.forecast` returns: each plan's ranges for the real job, and what they rest on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 
@@ -56,10 +56,12 @@ def models_table(real: Scale) -> Table:
 
 
 class Forecast:
-    def __init__(self, scale: Scale, *results: Experiment) -> None:
+    def __init__(self, scale: Scale, *results: Experiment, dropped: Mapping[str, pd.DataFrame] | None = None) -> None:
+        """`dropped` has the trials of the plans that lost a race on the smallest model, and so ran on no other."""
         self.scale = scale
         self.result = results[-1] if results else None
-        self._trials = _trials_by_plan(results)
+        self._dropped = dict(dropped or {})
+        self._trials = _trials_by_plan(results) | self._dropped
         # If the forecast is declined, the ranges are the one model's own. They still rank the plans.
         rows = scale.smallest.rows if scale.declined else scale.rows
         self._ranges = {plan: ranges(trials, rows) for plan, trials in self._trials.items()}
@@ -89,19 +91,19 @@ class Forecast:
 
     def speedup(self, plan: str, baseline: str) -> float | None:
         """Return how many times faster a plan is, if that is shown: by a verdict, or by ranges that do not overlap."""
-        comparison = self.compare(plan, baseline)
-        if not comparison:
+        if not {plan, baseline} <= self._ranges.keys():
             return None
         fast = self._ranges[plan]["seconds"]
         slow = self._ranges[baseline]["seconds"]
-        has_verdict = comparison.finding.verdict == "faster" and fast.estimate < slow.estimate
+        comparison = self.compare(plan, baseline)
+        has_verdict = comparison and comparison.finding.verdict == "faster" and fast.estimate < slow.estimate
         if has_verdict or fast.high < slow.low:
             return slow.estimate / fast.estimate
         return None
 
     def compare(self, plan: str, baseline: str) -> Comparison | None:
         """Compare two plans on the largest model, where they ran in the same rounds."""
-        if not self.result or plan == baseline or not {plan, baseline} <= self._ranges.keys():
+        if not self.result or plan == baseline or not {plan, baseline} <= self._ranges.keys() - self._dropped.keys():
             return None
         model = self.scale.models[-1].name
         return self.result.compare(f"{plan}, {model}", f"{baseline}, {model}")
@@ -131,9 +133,8 @@ class Forecast:
             if any(quantity in found for found in self._ranges.values()):
                 columns[heading] = [self.worded(plan, quantity) or MISSING for plan in self.ranked]
         caption = [f"For {self.scale.rows:,} rows."]
-        for plan, trials in self._trials.items():
-            if trials.rows.is_unique:
-                caption.append(f"“{plan}” ran only once on each model, so its range is wider.")
+        for plan in self._dropped:
+            caption.append(f"“{plan}” lost the race and did not run again, so its range is only a rough one.")
         for case, problem in self._problems.items():
             caption.append(f"“{case}” was {problem.verdict}: {problem.reason}.")
         return table(columns, "\n".join(caption))
