@@ -189,12 +189,18 @@ class TextFile:
         quotes = self.reading.quote is None and self.separator == "\t"
         if has_quoted_header:
             nulls = quotes = False
+        if separator != "\t" and not nulls and not self._has_backslash():
+            return  # Only an escape could show that MySQL wrote it, so the file need not be parsed twice.
         sign = sign_of_mysql(chain(first, records), len(self.names), separator, nulls, quotes)
         if sign:
             raise BadInput(
                 f"{self.path.name} is ambiguous: {sign}. Say what wrote it: reading: {{dialect: batch}} for "
                 "`mysql --batch`, {dialect: outfile} for INTO OUTFILE, or {dialect: csv} for anything else."
             )
+
+    def _has_backslash(self) -> bool:
+        with _opened(self.path) as (stream, _):
+            return any(b"\\" in block for block in iter(lambda: stream.read(2**20), b""))
 
     def batches(self) -> Iterator[Batch]:
         rows: list[Record] = []
