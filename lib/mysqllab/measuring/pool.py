@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -165,9 +165,9 @@ class ServerPool:
         with ThreadPoolExecutor(2 * (psutil.cpu_count() or 1)) as threads:
             list(threads.map(start, lacking))
 
-    def close_clones(self) -> None:
-        running = [server for server in self._started.values() if isinstance(server, Server)]
-        self._started = {}
+    def close_clones(self, keep: Collection[ServerSpec] = ()) -> None:
+        closing = [self._started.pop(spec) for spec in list(self._started) if spec not in keep]
+        running = [server for server in closing if isinstance(server, Server)]
         self._last_used = [server for server in self._last_used if server not in running]
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda server: server.close(), running))

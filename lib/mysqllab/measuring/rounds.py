@@ -71,7 +71,9 @@ class CaseRounds:
         specs = pool.specs(cases)
         targets = {case.target for case in cases}
         self.replaces_servers = bool(specs) and max(len(specs), len(targets)) > 1
-        if self.replaces_servers and not all(pool.fit(pool.specs(group)) for group in pool.groups(cases)):
+        groups = pool.groups(cases)
+        self._is_one_group = len(groups) == 1
+        if self.replaces_servers and not all(pool.fit(pool.specs(group)) for group in groups):
             self.replaces_servers = False  # Not even two servers fit, so one is restarted for each trial.
             self._give_up_slices()
         self._may_pause = rules.may_pause and rounds >= MIN_ROUNDS and (self.replaces_servers or len(specs) == 1)
@@ -94,7 +96,7 @@ class CaseRounds:
         return self._sound([self._cases[name] for name in names])
 
     def groups(self, cases: list[str]) -> list[list[str]]:
-        if not self.replaces_servers:
+        if not self.replaces_servers or self._is_one_group:
             return [cases]
         return [[case.name for case in group] for group in self._pool.groups([self._cases[name] for name in cases])]
 
@@ -119,8 +121,10 @@ class CaseRounds:
             self._plan_paused_turns(self._named(cases))
         yield
         if self.replaces_servers:
-            self._pool.close_clones()
-            self._warm_servers.clear()
+            # Cases rotate over the copies of a server, so those need no replacing. Another group needs their room.
+            copies = {spec for spec in self._warm_servers if spec.copy and self._is_one_group}
+            self._pool.close_clones(keep=copies)
+            self._warm_servers = copies
 
     def _warm_up(self, case: Case, spec: ServerSpec) -> None:
         """A case's first pass is whole, and sampled. On each further server, a short one opens its tables."""
@@ -139,16 +143,19 @@ class CaseRounds:
         if (case.workload.steady_seconds(None) or 0) > _LONGEST_PASS:
             rules = replace(rules, brief=_LONGEST_PASS)
         states: Counter[str] = Counter()
+        passes = []
         for _ in range(1 if self._asked_rounds == 1 else _MOST_PASSES):
             trial = self._pool.run(rules, case, prime=True)
             self._recording.note(case.name, trial)
             if trial.problem:
                 return
+            passes.append(trial)
             states += trial.states
             if states["looks"] >= 2 * ENOUGH_SAMPLES or not states["looks"]:
                 break
         self._sampled[case.name] = as_shares(states, trial.samples[BEFORE]["connections"])
-        warm_up = self._summary_of(case, trial)
+        # A pass may meet cold caches or a stall, so the quickest one says most about the trials to come.
+        warm_up = max((self._summary_of(case, trial) for trial in passes), key=lambda summary: summary.speed)
         self._warm_ups[case.name] = warm_up
         self._expected_seconds[case.name] = warm_up.expected_seconds
         if case.name in self._sliced and not timing.can_be_sliced(case, warm_up, self._slice_round_seconds(case)):

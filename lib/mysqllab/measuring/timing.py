@@ -15,9 +15,9 @@ _FEW_MISSES = 0.15  # as a share of the time
 _USUAL_TRANSACTIONS = 20
 _SLOW_TRANSACTIONS = 6
 
-_TURN_SECONDS = 0.03  # A pause costs about a millisecond, and shorter turns would show that in the times.
+_TURN_SECONDS = 0.02  # A pause costs about a millisecond, and shorter turns would show that in the times.
 _LONGEST_PAUSED_TRIAL = 10.0  # Seconds. A longer trial averages the noise by itself.
-_CLOSE = 2.5  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
+_CLOSE = 3  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
 _FREE_TIME = 0.02  # Syncs that go on during the pauses may make up this share of a case's time.
 _LITTLE_SLEEP = 0.02  # as a share of the time
 
@@ -81,17 +81,17 @@ def to_pause(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> list[list[Cas
     for baseline in dict.fromkeys(case.baseline for case in able.values()):
         if baseline not in able:
             continue
-        own = warm_ups[baseline]
-        if own.expected_seconds < 2 * paused_turn_seconds(own):
-            continue
-        rivals = [
-            case
-            for case in able.values()
-            if case.baseline == baseline != case.name and 1 / _CLOSE <= warm_ups[case.name].speed / own.speed <= _CLOSE
-        ]
+        others = [case for case in able.values() if case.baseline == baseline != case.name]
+        rivals = [case for case in others if _gain_from_pausing(warm_ups[case.name], warm_ups[baseline])]
         if rivals:
             sets.append([able[baseline], *rivals])
     return _joined(sets)
+
+
+def _gain_from_pausing(case: WarmUp, baseline: WarmUp) -> bool:
+    is_close = 1 / _CLOSE <= case.speed / baseline.speed <= _CLOSE
+    turn_seconds = max(paused_turn_seconds(case), paused_turn_seconds(baseline))
+    return is_close and max(case.expected_seconds, baseline.expected_seconds) >= 3 * turn_seconds
 
 
 def _joined(sets: list[list[Case]]) -> list[list[Case]]:
