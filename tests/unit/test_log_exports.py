@@ -194,6 +194,12 @@ GENERAL_TABLE = "event_time\tuser_host\tthread_id\tserver_id\tcommand_type\targu
 ROW = "2024-03-01 12:00:01.5\tapp[app] @ localhost []\t7\t1\tQuery\t"
 
 
+@pytest.mark.parametrize("spelling", ["query", "QUERY", " Query "])
+def test_the_spelling_of_a_command_loses_no_row(tmp_path, spelling):
+    log = read(tmp_path, f"{GENERAL_TABLE}{ROW.replace('Query', spelling)}DELETE FROM t\n")
+    assert history(log) == [(1, "DELETE FROM t")]
+
+
 def test_a_table_that_ends_inside_a_statement_does_not_replay_it(tmp_path):
     log = read(tmp_path, f"{GENERAL_TABLE}{ROW}SELECT a FROM t\n{ROW}DELETE FROM t")
     assert [(query.verb, query.left_out) for query in log.kinds] == [("SELECT", ""), ("", CUT_OFF)]

@@ -63,7 +63,7 @@ def table_entry(row: Row, is_cut_off: bool = False) -> Exported:
     """A row of mysql.slow_log or mysql.general_log. `is_cut_off` says that the file ends inside its statement."""
     thread = _thread(row)
     if "argument" in row:
-        command = CUT_OFF_COMMAND if is_cut_off else _required(row, "command_type")
+        command = CUT_OFF_COMMAND if is_cut_off else _command_in(row)
         written, time = _time(row, "event_time")
         return Exported((written, thread, command, _statement(row, "argument")), time, thread=thread)
     written, time = _time(row, "start_time")  # Despite its name, this is when the statement ended.
@@ -143,6 +143,12 @@ def _header(row: Row) -> bytes:
         if value and (name.startswith("rows") or 0 < int(value) < _LARGEST_INT):
             figures.append(label + value)
     return b" ".join(figures)
+
+
+def _command_in(row: Row) -> bytes:
+    """The command as the server spells it, even where a spreadsheet has changed its case or padded it."""
+    command = _required(row, "command_type").strip().capitalize()
+    return b"Init DB" if command == b"Init db" else command
 
 
 def _audited_command(row: Row) -> Command | None:
