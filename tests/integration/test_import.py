@@ -610,17 +610,6 @@ def test_every_plan_loads_a_grown_sample(lab, importing):
     assert "KEY `n`" not in create and load.startswith("LOAD DATA") and "ADD KEY `n`" in alter
 
 
-def test_as_a_guest_it_is_guarded_and_forecasts_nothing_beyond_memory(managed, password, tmp_path):
-    (path := tmp_path / "t.csv").write_text("id,zip_code\n" + "".join(f"{n},1\n" for n in range(600)))
-    with Lab.open(managed_account(managed)) as guest:
-        with pytest.raises(BadInput, match="refused"):
-            guest.importing(path, CREATE + " ENGINE=FEDERATED")
-        job = guest.importing(path, CREATE, 10**8, model_mb=0.1)
-        assert "local or container target" in job.scale.declined and not job.scale.smallest.settings
-        assert [plan.method for plan in job.plans([{}]).values()] == ["INSERT"]
-    assert not managed.admin.rows("SHOW TABLES FROM lent")
-
-
 def test_a_race_warms_nothing_up_and_drops_the_plan_that_is_beaten(lab):
     runs = []
 
@@ -631,3 +620,14 @@ def test_a_race_warms_nothing_up_and_drops_the_plan_that_is_beaten(lab):
     race = lab.race("plans", [case("quick", 100), case("close", 150), case("slow", 1000)], budget=10_000)
     assert sorted(runs) == ["close"] * 3 + ["quick"] * 3 + ["slow"]
     assert race.compare("slow").finding.rounds == 1
+
+
+def test_as_a_guest_it_is_guarded_and_forecasts_nothing_beyond_memory(managed, password, tmp_path):
+    (path := tmp_path / "t.csv").write_text("id,zip_code\n" + "".join(f"{n},1\n" for n in range(600)))
+    with Lab.open(managed_account(managed)) as guest:
+        with pytest.raises(BadInput, match="refused"):
+            guest.importing(path, CREATE + " ENGINE=FEDERATED")
+        job = guest.importing(path, CREATE, 10**8, model_mb=0.1)
+        assert "local or container target" in job.scale.declined and not job.scale.smallest.settings
+        assert [plan.method for plan in job.plans([{}]).values()] == ["INSERT"]
+    assert not managed.admin.rows("SHOW TABLES FROM lent")
