@@ -315,7 +315,8 @@ def whole_log(queries: Sequence[QueryEvidence], tallies: Mapping[str, Tally], me
     whole = _as_speed(estimate(totals[0] / totals[1], restarts=restarts))
     # A time that was taken only once or twice may be a stall, and nothing in the rounds would show that.
     unsure = [query.timing for query in timed if query.timing and _has_no_interval(query.timing.speed)]
-    if sum(abs(timing.added_seconds) for timing in unsure) > FLOOR_SHARE * totals[0].mean():
+    unsure_seconds = sum(abs(timing.added_seconds) for timing in unsure)
+    if len(unsure) == len(timed) or unsure_seconds > FLOOR_SHARE * totals[0].mean():
         return Speed("undecided", whole.ratio)
     return whole
 
