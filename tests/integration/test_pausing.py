@@ -37,6 +37,7 @@ def test_long_work_takes_turns_on_servers_that_rotate_and_each_case_has_its_own_
     log = []
     stopped = []
     wall_seconds = []
+    servers_before = len(servers_under(home()))
 
     def watching(db):
         started = time.perf_counter()
@@ -50,7 +51,7 @@ def test_long_work_takes_turns_on_servers_that_rotate_and_each_case_has_its_own_
     in_rounds = log[-3 * 2 * STATEMENTS :]
     assert len(list(groupby(name for name, _ in in_rounds))) > 3 * 2
     assert len(set(in_rounds)) == 4, "each case has run on both servers"
-    assert stopped[-3:] == [1, 1, 1] and not stopped_servers() and len(servers_under(home())) == 1
+    assert stopped[-3:] == [1, 1, 1] and not stopped_servers() and len(servers_under(home())) == servers_before
     own = result.steps.query("case == 'b'")
     assert own.seconds.sum() < 0.8 * sum(wall_seconds[-3:]) and own.window_seconds.sum() < 0.9 * sum(wall_seconds[-3:])
     assert (own.statement_cpu <= own.seconds).all()
@@ -90,9 +91,10 @@ def test_ctrl_c_or_a_bug_in_a_turn_leaves_no_server_paused_and_no_work_running(l
             db.execute("DO SLEEP(600)")
         hashing()(db)
 
+    servers_before = len(servers_under(home()))
     with pytest.raises(ending):
         lab.measure("ends", [Case("a", hashing()), ends_it], unit="s")
-    assert len(servers_under(home())) == 1 and not stopped_servers()
+    assert len(servers_under(home())) == servers_before and not stopped_servers()
     assert lab.db.value("SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'DO %'") == 0
 
 

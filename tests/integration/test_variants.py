@@ -120,7 +120,12 @@ INSERT INTO t (id) VALUES (1), (2); {returning("p", "SELECT 1", "SELECT 2")} {re
         ("DELETE FROM t WHERE id = 7", "DELETE FROM t WHERE id = 8", None, "Nothing was compared"),
         ("SELECT a FROM t WHERE id = 7", "SELECT b FROM t WHERE id = 8", None, "No variant returned any row"),
         ("SELECT SUM(f), COUNT(a) FROM t", "SELECT MAX(b), COUNT(f) FROM t", None, "anything but NULL or 0"),
-        ("SELECT id FROM t ORDER BY id", "SELECT id FROM t ORDER BY id DESC", False, "“other” came in another order"),
+        (
+            "SELECT id FROM t ORDER BY id",
+            "SELECT id FROM t ORDER BY id DESC",
+            False,
+            "“other” came in a different order",
+        ),
     ],
 )
 def test_all_that_variants_return_set_and_leave_is_compared(lab, one, other, differ, said):
