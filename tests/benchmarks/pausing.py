@@ -61,7 +61,7 @@ def beyond_memory(_):
         Case("a pool of 5 MB", partial(multi_row, size=1000), settings={"innodb_buffer_pool_size": "5M"}),
         Case("a pool of 128 MB", partial(multi_row, size=1000)),
     ]
-    return cases, {"setup": INDEXED, "rows": data(11_000, 200)}
+    return cases, {"setup": INDEXED, "rows": data(24_000, 200)}
 
 
 def small_redo_log(_):

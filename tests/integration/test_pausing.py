@@ -14,6 +14,9 @@ from support import account, eventually, servers_under
 from mysqllab import Case, Lab
 from mysqllab.servers.workspace import home
 
+# Which cases are paused depends on their times in the warm-up, which other tests' load would blur.
+pytestmark = pytest.mark.alone
+
 # Each of these statements takes the server some milliseconds.
 HASHING = "DO BENCHMARK(10000, SHA2(RAND(), 512))"
 STATEMENTS = 15
@@ -47,7 +50,7 @@ def test_long_work_takes_turns_on_servers_that_rotate_and_each_case_has_its_own_
             stopped.append(len(stopped_servers()))
             assert lab.db.value("SELECT @@port") == db.wire.port
 
-    result = lab.measure("turns", [Case("a", hashing(log, "a")), Case("b", watching)], unit="s")
+    result = lab.measure("turns", [Case("a", hashing(log, "a")), Case("b", watching), Case("far", "DO 1")], unit="s")
     in_rounds = log[-3 * 2 * STATEMENTS :]
     assert len(list(groupby(name for name, _ in in_rounds))) > 3 * 2
     assert len(set(in_rounds)) == 4, "each case has run on both servers"
@@ -55,16 +58,15 @@ def test_long_work_takes_turns_on_servers_that_rotate_and_each_case_has_its_own_
     own = result.steps.query("case == 'b'")
     assert own.seconds.sum() < 0.8 * sum(wall_seconds[-3:]) and own.window_seconds.sum() < 0.9 * sum(wall_seconds[-3:])
     assert (own.statement_cpu <= own.seconds).all()
-    assert (result.mean("paused_turns") > 1).all() and "paused turns" in result.table().caption
+    assert (result.mean("paused_turns") > 1).tolist() == [True, True, False]
+    assert "paused turns" in result.table().caption
 
 
-def test_work_that_would_notice_a_pause_or_is_far_from_its_baseline_keeps_whole_trials(lab):
-    cases = [
-        Case("baseline", hashing()),
-        Case("sleeps", [hashing(), "DO SLEEP(0.08)"]),
-        Case("reads its own clock", lambda db: hashing()(db) or {"waited": 1}),
-        Case("far quicker", "DO 1"),
-    ]
+@pytest.mark.parametrize(
+    "work", [[hashing(), "DO SLEEP(0.05)"], lambda db: hashing()(db) or {"waited": 1}], ids=["sleeps", "own clock"]
+)
+def test_work_that_would_notice_a_pause_keeps_whole_trials_and_so_do_its_close_rivals(lab, work):
+    cases = [Case("baseline", hashing()), Case("twin", hashing()), Case("notices", work)]
     assert lab.measure("whole", cases, unit="s").mean("paused_turns").isna().all()
 
 

@@ -175,12 +175,12 @@ class CaseRounds:
     def _plan_paused_turns(self, cases: list[Case]) -> None:
         """Choose the cases that take paused turns, and start and warm up the further servers that they need."""
         self._paused_sets = []
-        whole = [case for case in cases if case.name not in self._sliced and self._pool.can_pause(case)]
+        whole = [case for case in cases if case.name not in self._sliced]
         needed: dict[ServerSpec, Case] = {}
         for rivals in timing.to_pause(whole, self._warm_ups):
             specs = self._pool.one_each(rivals)
             with_these = {specs[case.name]: case for case in rivals} | needed
-            if self._pool.fit(with_these):
+            if all(map(self._pool.can_pause, rivals)) and self._pool.fit(with_these):
                 needed = with_these
                 self._paused_sets.append(rivals)
         copies = {spec: case for spec, case in needed.items() if spec.copy}

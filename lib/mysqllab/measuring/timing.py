@@ -16,6 +16,7 @@ _USUAL_TRANSACTIONS = 20
 _SLOW_TRANSACTIONS = 6
 
 _TURN_SECONDS = 0.02  # A pause costs about a millisecond, and shorter turns would show that in the times.
+_FEWEST_TURNS = 3
 _LONGEST_PAUSED_TRIAL = 10.0  # Seconds. A longer trial averages the noise by itself.
 _CLOSE = 3  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
 _FREE_TIME = 0.02  # Syncs that go on during the pauses may make up this share of a case's time.
@@ -64,34 +65,42 @@ def paused_turn_seconds(warm_up: WarmUp) -> float:
     return max(_TURN_SECONDS, share * half_a_sync / _FREE_TIME)
 
 
-def can_be_paused(case: Case, warm_up: WarmUp) -> bool:
-    """Work that sleeps, reads a clock of its own or restarts its server would notice the pauses."""
+def _can_be_paused(case: Case, warm_up: WarmUp) -> bool:
+    """Work that sleeps, reads a clock of its own or restarts its server would notice the pauses.
+
+    Work beyond memory gains about 5% from them, probably since InnoDB's I/O and timers go on meanwhile.
+    """
     trial = warm_up.trial
     if not case.workload.can_pause() or trial.returned or trial.latencies or trial.restarted:
         return False
-    if warm_up.sampled.get("seen_asleep", 0) > _LITTLE_SLEEP:
+    if warm_up.sampled.get("seen_asleep", 0) > _LITTLE_SLEEP or _is_beyond_memory(warm_up):
         return False
     return warm_up.expected_seconds <= _LONGEST_PAUSED_TRIAL
 
 
 def to_pause(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> list[list[Case]]:
-    """Return the sets of cases that take paused turns. Each is a baseline, with the rivals that come close to it."""
-    able = {case.name: case for case in cases if can_be_paused(case, warm_ups[case.name])}
-    sets = []
-    for baseline in dict.fromkeys(case.baseline for case in able.values()):
-        if baseline not in able:
-            continue
-        others = [case for case in able.values() if case.baseline == baseline != case.name]
-        rivals = [case for case in others if _gain_from_pausing(warm_ups[case.name], warm_ups[baseline])]
-        if rivals:
-            sets.append([able[baseline], *rivals])
-    return _joined(sets)
+    """Return the sets of cases that take paused turns. Each is a baseline, with the rivals that come close to it.
+
+    Pauses add a few percent to a case's time, which could make a false winner. So close rivals are all paused, or none.
+    """
+    close_sets = []
+    for baseline in cases:
+        rivals = [case for case in cases if case.baseline == baseline.name != case.name]
+        close = [case for case in rivals if _are_close(warm_ups[case.name], warm_ups[baseline.name])]
+        if close:
+            close_sets.append([baseline, *close])
+    return [members for members in _joined(close_sets) if _gain_from_pausing(members, warm_ups)]
 
 
-def _gain_from_pausing(case: WarmUp, baseline: WarmUp) -> bool:
-    is_close = 1 / _CLOSE <= case.speed / baseline.speed <= _CLOSE
-    turn_seconds = max(paused_turn_seconds(case), paused_turn_seconds(baseline))
-    return is_close and max(case.expected_seconds, baseline.expected_seconds) >= 3 * turn_seconds
+def _are_close(case: WarmUp, baseline: WarmUp) -> bool:
+    return 1 / _CLOSE <= case.speed / baseline.speed <= _CLOSE
+
+
+def _gain_from_pausing(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> bool:
+    if not all(_can_be_paused(case, warm_ups[case.name]) for case in cases):
+        return False
+    turn_seconds = max(paused_turn_seconds(warm_ups[case.name]) for case in cases)
+    return max(warm_ups[case.name].expected_seconds for case in cases) >= _FEWEST_TURNS * turn_seconds
 
 
 def _joined(sets: list[list[Case]]) -> list[list[Case]]:
