@@ -87,11 +87,11 @@ def agree(name, experiment, hardware):
         chosen.append(bool(choose(cases, warm_ups)))
         return [cases]
 
-    def alternating(self, cases, rules, round_number):
-        rotation = round_number // 2
+    def alternating(self, cases, rules):
+        round_number = rules.seed[-1]
         if round_number % 2:
-            return in_paused_turns(self, cases, rules, rotation)
-        specs = self._pool.one_each(cases, rotation)
+            return in_paused_turns(self, cases, rules)
+        specs = self._pool.one_each(cases, round_number // 2)
         return {case.name: self._pool.run(rules, case, spec=specs[case.name]) for case in sample(cases, 2)}
 
     with MonkeyPatch.context() as patch, Lab.open(rounds=2 * PAIRS, hardware=hardware) as lab:

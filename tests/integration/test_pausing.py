@@ -70,6 +70,27 @@ def test_work_that_would_notice_a_pause_keeps_whole_trials_and_so_do_its_close_r
     assert lab.measure("whole", cases, unit="s").mean("paused_turns").isna().all()
 
 
+def test_no_thread_of_a_parallel_case_computes_during_another_cases_turn(lab):
+    computing = []
+    overlaps = []
+
+    def compute_and_send(own, seconds):
+        for _ in range(4):
+            computing.append(None)
+            time.sleep(seconds)
+            computing.pop()
+            own.execute(HASHING)
+
+    def watching(db):
+        for _ in range(STATEMENTS):
+            overlaps.append(len(computing))
+            db.execute(HASHING)
+
+    parallel = Case("parallel", lambda db: db.parallel(compute_and_send, [0.005, 0.03]), connections=2)
+    result = lab.measure("threads", [watching, parallel], unit="s")
+    assert result.mean("paused_turns")["parallel"] >= 1 and not any(overlaps)
+
+
 def test_a_case_that_fails_in_a_turn_is_invalid_and_the_others_keep_their_rounds(lab):
     def failing(db):
         hashing()(db)

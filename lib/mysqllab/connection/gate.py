@@ -15,9 +15,9 @@ class Gate:
         self._open.set()
 
     @property
-    def waits_for_server(self) -> bool:
-        """Whether a connection is reading or writing. Only then can the client be held without delay."""
-        return bool(self._waiting)
+    def calls_under_way(self) -> int:
+        """How many connections are reading or writing. Their threads can be held without delay."""
+        return len(self._waiting)
 
     def let_through[T](self, read_or_write: Callable[..., T], *arguments: Any) -> T:
         self._waiting.append(None)

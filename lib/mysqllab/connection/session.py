@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -46,6 +46,7 @@ class Session:
         self._logins = logins
         self.watch = Stopwatch()
         self.team = [self]  # this session, and the further ones that `parallel` uses
+        self._parts: list[Future[Any]] = []
         self._attach(wire)
 
     def _attach(self, wire: Wire) -> None:
@@ -180,6 +181,7 @@ class Session:
             raise BadInput(f"{len(parts)} parts need as many connections. Give the case connections={len(parts)}.")
         with ThreadPoolExecutor(len(self.team)) as pool:
             futures = [pool.submit(function, db, part) for db, part in zip(self.team, parts, strict=False)]
+            self._parts = futures
             try:
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
@@ -189,6 +191,11 @@ class Session:
                         db.abort()
                 raise
             return [future.result() for future in futures]
+
+    @property
+    def parts_running(self) -> int:
+        """How many calls of `parallel`'s function have not yet returned."""
+        return sum(not part.done() for part in self._parts)
 
     @property
     def sent(self) -> int:

@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from numpy.random import Generator
 
 from mysqllab.connection.gate import Gate
-from mysqllab.measuring.counters import Counters
 from mysqllab.measuring.pool import ServerPool
 from mysqllab.measuring.trial import Rules, SetUpTrial, Trial, quieten, set_up_trial
 from mysqllab.measuring.turns import blaming, take_turns
@@ -42,14 +41,13 @@ class _PausedPlayer:
         self._gate = Gate()
         self._pause = ExitStack()
 
-    def __enter__(self) -> "_PausedPlayer":
+    def take_hold(self) -> None:
         for session in self._db.team:
             session.wire.gate = self._gate
         self._stand_still()
         self._clock_at_start = self._db.watch.seconds()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def let_go(self) -> None:
         self._pause.close()
         if self.turns and not self.is_done:  # Another case has failed, or the user has interrupted.
             for session in self._db.team:
@@ -75,20 +73,22 @@ class _PausedPlayer:
             if self.turns == 1:
                 threading.Thread(target=self._work, daemon=True).start()
             # A client that is computing cannot be held, so its turn goes on until it next waits for the server.
-            while not self.is_done and (self.spent_seconds < ends_at or not self._gate.waits_for_server):
+            while not self.is_done and (self.spent_seconds < ends_at or not self._only_waits_for_server()):
                 wait([self.steps], max(ends_at - self.spent_seconds, _POLL_SECONDS))
         if self.is_done:
             with blaming(self.case, server):
                 self.steps.result()
         self._stand_still()  # Even when it is done, or its purge and flushing would take from the others' turns.
 
+    def _only_waits_for_server(self) -> bool:
+        return self._gate.calls_under_way >= max(self._db.parts_running, 1)
+
     def _stand_still(self) -> None:
         """The clocks stop last. A sync that is under way delays the server's pause, and must not come for free."""
-        meter: Counters = self._ready.meter
         self._pause.enter_context(self._gate.closed())
         self._pause.enter_context(self._ready.context.server.paused())
         self._pause.enter_context(self._db.watch.paused())
-        self._pause.enter_context(meter.paused())
+        self._pause.enter_context(self._ready.meter.paused())
 
     def _work(self) -> None:
         try:
@@ -103,12 +103,16 @@ def _woken_on(core: int, thread: int | None) -> Iterator[None]:
 
     The cores' speeds drift apart. Left alone, each case would stay on a core of its own, and meet other noise.
     """
-    with ExitStack() as afterwards:
-        afterwards.enter_context(suppress(ProcessLookupError))  # The session has ended.
+    allowed: set[int] = set()
+    with suppress(ProcessLookupError):  # The session has ended, which its next statement will report.
         if thread and core in (allowed := os.sched_getaffinity(thread)):
             os.sched_setaffinity(thread, {core})
-            afterwards.callback(os.sched_setaffinity, thread, allowed)
+    try:
         yield
+    finally:
+        with suppress(ProcessLookupError):
+            if thread and allowed:
+                os.sched_setaffinity(thread, allowed)
 
 
 def paused_round(
@@ -138,7 +142,9 @@ def paused_round(
             core = int(order.choice(sorted(os.sched_getaffinity(0))))
             for ready in trials:
                 player = _PausedPlayer(ready, pool, turn_seconds, expected_seconds[ready.case.name], core)
-                players.append(resume.enter_context(player))
+                players.append(player)
+                resume.callback(player.let_go)  # This comes first, so that no interrupt leaves the server paused.
+                player.take_hold()
             take_turns(players, order)
 
         for ready, player in zip(trials, players, strict=True):

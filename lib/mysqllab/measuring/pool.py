@@ -156,7 +156,7 @@ class ServerPool:
         for target in {spec.target for spec in lacking if spec.hardware == _NO_HARDWARE} - self._images.keys():
             origin = self._origin(target)
             self._images[target] = origin.save_image()
-            self._cleanup.callback(upkeep.warm, origin)
+            upkeep.warm(origin)
             self._cleanup.callback(shutil.rmtree, self._images[target], ignore_errors=True)
 
         def start(spec: ServerSpec) -> None:

@@ -66,6 +66,7 @@ class CaseRounds:
         self._already_sampled: set[str] = set()  # in a trial that counts, for want of a warm-up
         self._expected_seconds: dict[str, float] = {}
         self._paused_sets: list[list[Case]] = []
+        self._paused_rounds: Counter[str | None] = Counter()  # by the set's baseline
         self._warm_servers: set[ServerSpec] = set()
 
         specs = pool.specs(cases)
@@ -183,9 +184,11 @@ class CaseRounds:
             if all(map(self._pool.can_pause, rivals)) and self._pool.fit(with_these):
                 needed = with_these
                 self._paused_sets.append(rivals)
-        copies = {spec: case for spec, case in needed.items() if spec.copy}
+        copies = {spec for spec in needed if spec.copy} - self._warm_servers
         self._pool.start_clones(copies)
-        for spec, case in copies.items():
+        if copies and not self._runs_on_clones:  # The lab's own server was restarted to be copied, and is cold again.
+            self._warm_servers -= {spec for spec in needed if not spec.copy}
+        for spec, case in needed.items():
             self._warm_up(case, spec)
 
     # A round.
@@ -210,7 +213,7 @@ class CaseRounds:
         whole = [[case] for case in cases if case.name not in paused and case not in steady]
         for together in shuffled([*self._paused_sets, *whole], lambda cases: cases[0].baseline, self._order):
             if len(together) > 1:
-                yield from self._together(together, lambda sound: self._in_paused_turns(sound, rules, round_number))
+                yield from self._together(together, lambda sound: self._in_paused_turns(sound, rules))
             else:
                 yield together[0].name, self._whole(together[0], rules)
 
@@ -246,9 +249,10 @@ class CaseRounds:
         shortest = {case.name: timing.shortest_slice(case, self._warm_ups[case.name]) for case in cases}
         return sliced_round(self._servers_of(cases, {}), cases, rules, round_seconds, shortest, self._order)
 
-    def _in_paused_turns(self, cases: list[Case], rules: Rules, round_number: int) -> dict[str, Trial]:
+    def _in_paused_turns(self, cases: list[Case], rules: Rules) -> dict[str, Trial]:
         rules = replace(rules, settle_seconds=self._pool.settle_seconds)
-        servers = self._servers_of(cases, self._pool.one_each(cases, rotation=round_number))
+        self._paused_rounds[cases[0].baseline] += 1
+        servers = self._servers_of(cases, self._pool.one_each(cases, rotation=self._paused_rounds[cases[0].baseline]))
         turn_seconds = max(timing.paused_turn_seconds(self._warm_ups[case.name]) for case in cases)
         trials = paused_round(servers, cases, self._pool, rules, turn_seconds, self._expected_seconds, self._order)
         self._expected_seconds |= {name: trial.total("seconds") for name, trial in trials.items()}

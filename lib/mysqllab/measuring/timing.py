@@ -19,6 +19,7 @@ _TURN_SECONDS = 0.02  # A pause costs about a millisecond, and shorter turns wou
 _FEWEST_TURNS = 3
 _LONGEST_PAUSED_TRIAL = 10.0  # Seconds. A longer trial averages the noise by itself.
 _CLOSE = 3  # Whole trials decide a larger ratio than this in a few rounds, and need no further servers.
+_NEIGHBOURS = 1.3
 _FREE_TIME = 0.02  # Syncs that go on during the pauses may make up this share of a case's time.
 _LITTLE_SLEEP = 0.02  # as a share of the time
 
@@ -86,14 +87,24 @@ def to_pause(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> list[list[Cas
     close_sets = []
     for baseline in cases:
         rivals = [case for case in cases if case.baseline == baseline.name != case.name]
-        close = [case for case in rivals if _are_close(warm_ups[case.name], warm_ups[baseline.name])]
-        if close:
-            close_sets.append([baseline, *close])
+        members = _close_to(baseline, rivals, warm_ups)
+        if len(members) > 1:
+            close_sets.append(members)
     return [members for members in _joined(close_sets) if _gain_from_pausing(members, warm_ups)]
 
 
-def _are_close(case: WarmUp, baseline: WarmUp) -> bool:
-    return 1 / _CLOSE <= case.speed / baseline.speed <= _CLOSE
+def _close_to(baseline: Case, rivals: list[Case], warm_ups: Mapping[str, WarmUp]) -> list[Case]:
+    """Return the baseline with its close rivals, and with those so near one of them that pauses could swap the two."""
+
+    def ratio(one: Case, other: Case) -> float:
+        slower, faster = sorted(warm_ups[case.name].speed for case in (one, other))
+        return faster / slower
+
+    members = [baseline]
+    for rival in sorted(rivals, key=lambda rival: ratio(rival, baseline)):
+        if ratio(rival, baseline) <= _CLOSE or any(ratio(rival, member) <= _NEIGHBOURS for member in members):
+            members.append(rival)
+    return members
 
 
 def _gain_from_pausing(cases: list[Case], warm_ups: Mapping[str, WarmUp]) -> bool:

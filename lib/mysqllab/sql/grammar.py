@@ -106,7 +106,7 @@ def _after_then(found: list[Token], start: int) -> int | None:
     thens_due = 0 if found[start].key == "CASE" else 1
     for index in outermost(found, start + 1):
         key = found[index].key
-        if key == "CASE" and not thens_due:
+        if key == "CASE" and not thens_due:  # This is CASE CASE … END WHEN, whose first WHEN we cannot tell.
             return None
         if key == "WHEN":
             thens_due += 1

@@ -185,7 +185,7 @@ class Advisor:
         trial = self.trials[index]
         for effect in trial.planned:
             _scale_time(effect.query, 1 / effect.speed.centre)
-            if effect.is_bound:
+            if effect.is_bound:  # One side passed the time limit. It still does, unless this index brought it within.
                 effect.query.was_cut_short = not effect.is_rescue
         self._note_step(trial)
 
@@ -229,6 +229,7 @@ class Advisor:
             self._second.execute(add_statement(index))
             self._comparer.forget_plans(queries)
             return
+        # Its first columns have just been shown to pay, so the shorter index stays if any plan uses it.
         self._give_up(trial)
         if self.try_index(trimmed).planned:
             self.keep(trimmed)

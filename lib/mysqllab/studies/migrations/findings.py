@@ -50,6 +50,7 @@ class Findings:
         return views.doubts(reports)
 
     def obstacles(self) -> pd.DataFrame:
+        """Each harm and doubt, with a SELECT for its rows. An error that no rows cause is left to `remarks`."""
         rows: list[tuple[str, int | None, str | None]] = []
         for harm in self.harms():
             if harm.count:
