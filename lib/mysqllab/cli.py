@@ -116,8 +116,11 @@ def list_notebooks() -> None:
     from mysqllab.batch import catalog
     from mysqllab.views.text import shortened
 
-    for notebook in map(catalog.read, catalog.numbered()):
-        print(f"{notebook.name}: {notebook.question}")
+    notebooks = [catalog.read(path) for path in catalog.numbered()]
+    for notebook in notebooks:
+        print(f"{notebook.name:<33} {notebook.question}")
+    for notebook in notebooks:
+        print(f"\nThe parameters of {notebook.name}:")
         for parameter in notebook.parameters.values():
             assignment = f"{parameter.name} = {shortened(repr(parameter.default))}"
             print(f"    {assignment:<30} {parameter.comment}")

@@ -60,6 +60,8 @@ def test_the_summary_of_one_notebook_opens_with_its_decision(tmp_path):
     shown, _, hidden = (folder / "summary.md").read_text().partition("<details>")
     assert shown == "**Hold this change.**\n\n```sql\nDO 1\n```\n\n"
     assert hidden.startswith("\n<summary>Measured on</summary>\n\n- Server: 8.4") and "Hold" not in hidden
+    index = (folder / "index.html").read_text()
+    assert index.index("Hold this change.") < index.index("<h2>What was measured") and "is ranked" not in index
 
 
 def test_a_stored_run_gains_its_summary(tmp_path):
