@@ -144,6 +144,7 @@ CONDITION = "`shop_order`.`customer_id` = `shop_customer`.`id`"
             "SELECT /*+ no_icp(t) */ COUNT(*), `order`, `a b`, t.`2` FROM`t`",
         ),
         ("select a from t where b = ? and c = ?", 22, "SELECT a FROM t WHERE…"),
+        ("select cast(a as char), b as rank from t", 160, "SELECT CAST(a AS CHAR), b AS rank FROM t"),
         ("(other)", 160, "(other)"),
     ],
 )

@@ -18,9 +18,15 @@ from mysqllab.studies.replay.evidence import (
     TableEvidence,
     Timing,
 )
-from mysqllab.studies.replay.outcome import Acceptance, outcome, safe_orders
+from mysqllab.studies.replay.outcome import Acceptance, outcome, safe_orders, too_small_to_hold
 from mysqllab.studies.replay.policy import read_policy
-from mysqllab.studies.replay.sentences import acceptances, harm_sentences, outcome_record
+from mysqllab.studies.replay.sentences import (
+    acceptances,
+    harm_sentences,
+    outcome_record,
+    small_slowdowns,
+    speed_in_words,
+)
 
 SAME = Speed("same", 1, 0.97, 1.03)
 UNDECIDED = Speed("undecided", 0.9, 0.5, 1.6)
@@ -150,3 +156,33 @@ def test_statements_that_only_steer_a_session_never_earn_a_pass(name, count):
     given_evidence, _ = CASES[name]
     steering = [query(f"set{n}", seconds=0, touches_data=False) for n in range(50 * count)]
     assert outcome(replace(given_evidence, queries=(*given_evidence.queries, *steering))).value != "pass"
+
+
+def test_a_pass_owns_up_to_the_slowdowns_that_add_too_little_time():
+    rare = [query("a", slower(2), seconds=0.1), query("b", slower(3), seconds=0.1)]
+    given_evidence = evidence(*rare, query("below the threshold", slower(1.1)))
+    found = outcome(given_evidence)
+    assert found.value == "pass" and too_small_to_hold(given_evidence, found, 1.2) == rare
+    assert small_slowdowns(rare).plain == (
+        "2 queries are up to 3.0× slower, but each adds too little time to hold the change "
+        "(under 2% of the log's, or under 1 ms)."
+    )
+    assert small_slowdowns([]) is None
+
+
+@pytest.mark.parametrize(
+    ("speed", "words"),
+    [
+        (SAME, "shows no difference (−3% to +3%)"),
+        (Speed("same", 0.985, 0.98, 0.99), "barely changes (1–2% slower)"),
+        (Speed("same", 1.03, 1.02, 1.04), "barely changes (2–4% faster)"),
+    ],
+)
+def test_a_small_difference_that_was_shown_is_not_called_none(speed, words):
+    assert speed_in_words(speed) == words
+
+
+def test_more_rows_read_come_with_todays_cost():
+    given_evidence = evidence(query("a", slower(2), seconds=0.1, rows_examined=(30, 510)))
+    [sentence], _ = harm_sentences(given_evidence, outcome(given_evidence).harms)
+    assert sentence.plain.endswith("instead of 30. At today's size, it is 2.0× slower (1 ms → 2 ms).")

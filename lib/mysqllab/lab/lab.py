@@ -361,7 +361,7 @@ class Lab:
         scale: Scale,
         cases: Callable[[Model], Sequence[Case]],
         *,
-        title: str = "",
+        title: str = "Time on the scale models, where 1:8 has an eighth of the rows",
         race: Experiment | None = None,
     ) -> Forecast:
         """Time the `cases` of each model, under its settings, and give ranges for the real job.

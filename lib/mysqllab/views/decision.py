@@ -5,7 +5,7 @@ from typing import Any
 
 from mysqllab.views.text import Text, paragraphs, say
 
-_EXAMPLE = "This is the notebook's worked example, and says nothing about your database."
+_EXAMPLE = "This ran on the worked example's data, and says nothing about your database."
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -50,7 +50,8 @@ def _spelling(found: list[Token], index: int, written: str) -> str:
     is_call = key_at(found, index + 1) == "(" and found[index + 1].start == token.end
     is_function = is_call and key_at(found, index - 1) not in {*_BEFORE_A_TABLE, "CALL", "ON"}
     is_verb = index == 0 or (index == 1 and token.key == "TRANSACTION")
-    if token.key in KEYWORDS or is_function or is_verb:
+    is_alias = key_at(found, index - 1) == "AS" and key_at(found, index + 1) in (",", "FROM")
+    if (token.key in KEYWORDS and not is_alias) or is_function or is_verb:
         return written.upper()
     return written
 

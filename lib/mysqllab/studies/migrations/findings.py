@@ -15,6 +15,11 @@ from mysqllab.studies.migrations.scripts import heading, script_of
 from mysqllab.views.forecast import Forecast
 from mysqllab.views.text import Text, answer, say
 
+_AFTER_A_TIMEOUT = (
+    "If an ALTER times out waiting for a lock, it has changed nothing. Run it again. "
+    "A long one needs the lock at its end too, so give it a higher `lock_wait_timeout`."
+)
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -132,7 +137,7 @@ class Findings:
         if script := self.script(best):
             lines.append(say("{sql:sql}", sql=script))
             if self.is_ddl:
-                lines.append(say("If an ALTER times out waiting for a lock, it has changed nothing. Run it again."))
+                lines.append(say(_AFTER_A_TIMEOUT))
         if worst := decision.worst_plan(forecast, choice):
             lines.append(worst)
         return lines

@@ -100,7 +100,7 @@ def statements_table(reports: Sequence[StatementReport]) -> Table:
         "statement": [_with_count(report) for report in shown],
         "algorithm": [report.algorithm or MISSING for report in shown],
         "blocks writes": ["yes" if report.blocks else "no" for report in shown],
-        "on": [_size(cost) for cost in costs],
+        "timed on": [_size(cost) for cost in costs],
         "time": [worded(cost, "seconds") for cost in costs],
         "disk": [worded(cost, "disk_bytes") for cost in costs],
         "a writer's stall": [worded(cost, "stall_seconds") for cost in costs],

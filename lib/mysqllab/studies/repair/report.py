@@ -10,7 +10,7 @@ from mysqllab.studies.repair.records import BACK_WITHIN, Attempt, Finding, Repai
 from mysqllab.studies.replay.sentences import Explanation, marked
 from mysqllab.views.numbers import change, times, times_range
 from mysqllab.views.tables import Table, table
-from mysqllab.views.text import Text, joined, say
+from mysqllab.views.text import Text, joined, plural, say
 
 _COLUMNS = ["id", "fingerprint", "cause", "type", "repair", "ratio", "low", "high"]
 _HEADER = "-- Repairs to make after the change. Run this with: mysql SCHEMA < FILE"
@@ -196,10 +196,8 @@ def _advice(finding: Finding, repair: Repair | None) -> Iterator[str]:
 
 
 def _why_there_is_none(finding: Finding) -> Iterator[str]:
-    types = [attempt.candidate.type for attempt in finding.attempts.values()]
-    if types:
-        counts = ", ".join(f"{name}: {types.count(name)}" for name in dict.fromkeys(types))
-        yield f"None of the repairs that were tried works ({counts})."
+    if finding.attempts:
+        yield f"No repair works. The report lists what was tried: {plural(len(finding.attempts), 'candidate')}."
     elif not finding.note:
         yield "No known repair applies to it."
     if finding.note:

@@ -115,7 +115,8 @@ def for_new_schema(
 ) -> Iterator[Candidate]:
     """For a query whose tables were changed under it."""
     reason = "it compares text with a number, so each row's value is converted"
-    yield _rewrite("send the numbers as quoted strings", *map(_quoted_numbers, tables), reason=reason)
+    action = "send each number as a string (write `'7'` for `7`, or bind a string to an unquoted `?`)"
+    yield _rewrite(action, *map(_quoted_numbers, tables), reason=reason)
     for mismatch in mismatches:
         if mismatch.other.is_text:
             action = (

@@ -11,7 +11,7 @@ from mysqllab.studies.replay import chart, tables
 from mysqllab.studies.replay.change import Change
 from mysqllab.studies.replay.comparison import Comparison
 from mysqllab.studies.replay.evidence import Evidence
-from mysqllab.studies.replay.outcome import Outcome, general_shift, outcome, safe_orders
+from mysqllab.studies.replay.outcome import Outcome, general_shift, outcome, safe_orders, too_small_to_hold
 from mysqllab.studies.replay.policy import Policy
 from mysqllab.studies.replay.sentences import (
     Explanation,
@@ -20,6 +20,7 @@ from mysqllab.studies.replay.sentences import (
     gap_sentences,
     harm_sentences,
     outcome_record,
+    small_slowdowns,
     speed_in_words,
     throughput_sentence,
 )
@@ -33,6 +34,10 @@ from mysqllab.views.theme import Chart
 _NAMED = 5  # harms that stand in the decision itself
 _MOST_FOLDED = 40
 _MOST_STATEMENTS = 20
+_HOW_TO_ACCEPT = (
+    "To go ahead despite a harm, put its entry in your profile, or run again with `-p accept 'ENTRY'`. "
+    "An entry's `slower` is how many times its old time is allowed.{entries:yaml}"
+)
 _ORDERS = {
     frozenset(
         ["migration first", "code first"]
@@ -99,7 +104,12 @@ def _headline(evidence: Evidence, found: Outcome, what: str) -> Text:
     hurt = {harm.subject for harm in found.harms} & {query.id for query in evidence.queries}
     of_all = f"{len(queries | hurt):,} queries" if len(queries | hurt) != 1 else "1 query"
     values = {"what": what, "hurt": len(hurt), "all": of_all}
-    if found.value == "hold" and hurt:
+    slows_the_log = any(harm.type == "whole log" for harm in found.harms)
+    if hurt and slows_the_log:
+        return say("**Hold {what}: it hurts {hurt} of {all}, and slows the log as a whole.**", **values)
+    if slows_the_log:
+        return say("**Hold {what}: it slows the log as a whole.**", **values)
+    if hurt:
         return say("**Hold {what}: it hurts {hurt} of {all}.**", **values)
     if found.value == "hold":
         return say("**Hold {what}.**", **values)
@@ -122,12 +132,16 @@ def _decision(judged: Judgement, repairs: RepairReport | None) -> Iterator[Text 
     rest = harms[_NAMED:] + consequences
     if len(harms) > _NAMED:
         yield say("The report has {count} more.", count=len(harms) - _NAMED)
-    yield from _largest_slowdowns(evidence, found, explanations)
+    largest = list(_largest_slowdowns(evidence, found, explanations))
+    if largest:
+        yield say("The following would not hold the change by themselves, but they add the most time.")
+        yield from largest
     if repairs:
         yield repairs.headline()
     gaps = gap_sentences(evidence, found.gaps)
     if not found.harms:
         yield from gaps
+        yield small_slowdowns(too_small_to_hold(evidence, found, judged.policy.threshold))
     yield from accepted_sentences(evidence, found)
     yield joined([*_overall(evidence, found), tables.faithfulness(evidence, judged.comparison)])
     if judged.change.statements:
@@ -137,7 +151,7 @@ def _decision(judged: Judgement, repairs: RepairReport | None) -> Iterator[Text 
         yield say("The change:{sql:sql}", sql="\n".join(statements))
     if found.harms:
         entries = "\n".join(["accept:", *acceptances(evidence, found.harms)[:_MOST_FOLDED]])
-        yield say("To go ahead despite one of these, add its line to your profile:{entries:yaml}", entries=entries)
+        yield say(_HOW_TO_ACCEPT, entries=entries)
     if rest:
         yield folded("The other harms", *rest[:_MOST_FOLDED])
     if found.harms and gaps:
@@ -170,7 +184,10 @@ def _overall(evidence: Evidence, found: Outcome) -> Iterator[Text]:
     if "load" not in said:
         yield throughput_sentence(load.speed)
     before, after = (duration(seconds, 2) for seconds in load.p99_seconds)
-    yield say("The p99 latency goes from {before} to {after}.", before=before, after=after)
+    if before == after:
+        yield say("The p99 latency stays at {before}.", before=before)
+    else:
+        yield say("The p99 latency goes from {before} to {after}.", before=before, after=after)
     if any(load.lock_errors) and "lock errors" not in said:
         wording = "Deadlocks and lock timeouts go from {before} to {after}."
         yield say(wording, before=load.lock_errors[0], after=load.lock_errors[1])

@@ -148,6 +148,19 @@ def is_cleared(speed: Speed | None, threshold: float) -> bool:
     return speed.verdict != "undecided" or (speed.low is not None and 1 / speed.low < threshold)
 
 
+def too_small_to_hold(evidence: Evidence, found: Outcome, threshold: float) -> list[QueryEvidence]:
+    """The queries that are slower by `threshold`, but add too little to the log's time to be a harm."""
+    hurt = {harm.subject for harm in found.harms} | {harm.subject for harm, _ in found.accepted}
+    return [
+        query
+        for query in evidence.queries
+        if query.id not in hurt
+        and query.timing
+        and _is_too_slow(query.timing.speed, threshold)
+        and query.timing.added_seconds < _floor(evidence)
+    ]
+
+
 def _harms(evidence: Evidence, threshold: float) -> Iterator[Harm]:
     yield from (Harm("refused", name) for name in evidence.refused)
     for fault in evidence.migration:

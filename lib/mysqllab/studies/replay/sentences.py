@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mysqllab.studies.replay.evidence import Evidence, MigrationFault, Omission, QueryEvidence, Speed
-from mysqllab.studies.replay.outcome import WHOLE_LOG, Gap, Harm, Outcome, reads_far_more
+from mysqllab.studies.replay.outcome import FLOOR_SECONDS, FLOOR_SHARE, WHOLE_LOG, Gap, Harm, Outcome, reads_far_more
 from mysqllab.views.numbers import change, change_range, duration, percent, signed_range
 from mysqllab.views.text import Text, joined, plural, say, shortened
 
@@ -53,6 +53,9 @@ def speed_in_words(speed: Speed) -> str:
         return f"seems {change(speed.ratio)}, but there were too few rounds to be sure"
     if speed.verdict in ("faster", "slower"):
         return f"is {change(speed.ratio)} ({change_range(speed.ratio, speed.low, speed.high)})"
+    if speed.verdict == "same" and (speed.low > 1.005 or speed.high < 0.995):
+        direction = "faster" if speed.ratio > 1 else "slower"
+        return f"barely changes ({change_range(speed.ratio, speed.low, speed.high)} {direction})"
     if speed.verdict == "same":
         return f"shows no difference ({signed_range(speed.low, speed.high)})"
     return f"shows no clear difference ({signed_range(speed.low, speed.high)})"
@@ -100,7 +103,22 @@ def _query_harm(query: QueryEvidence, types: set[str], evidence: Evidence, expla
         sentences.append(explanation.cause)
     else:
         sentences += _why(query)
+    if "work" in types and query.timing and query.timing.speed.verdict == "slower":
+        sentences.append(say("At today's size, it {slower}.", slower=_slowdown(query)))
     return joined(sentences)
+
+
+def small_slowdowns(queries: Sequence[QueryEvidence]) -> Text | None:
+    """Why queries that are slower by the threshold do not hold the change."""
+    ratios = [query.timing.speed.ratio for query in queries if query.timing]
+    if not ratios:
+        return None
+    if len(ratios) == 1:
+        wording = "One query is {worst}, but it adds too little time to hold the change"
+    else:
+        wording = "{count} queries are up to {worst}, but each adds too little time to hold the change"
+    wording += " (under {share:%} of the log's, or under {seconds:time})."
+    return say(wording, count=len(ratios), worst=change(min(ratios)), share=FLOOR_SHARE, seconds=FLOOR_SECONDS)
 
 
 def _other_rows(query: QueryEvidence) -> str:
@@ -302,6 +320,8 @@ def acceptances(evidence: Evidence, harms: Sequence[Harm]) -> list[str]:
         if all(each):  # with room for the noise of another run
             limit = f", slower: {math.ceil(2 * max(filter(None, each)))}"
         comment = f"  # {shortened(' '.join(texts[subject].split()), 60)}" if subject in texts else ""
+        if subject == WHOLE_LOG:
+            comment = "  # the log as a whole"
         entries.append(f'- {{{key}: {json.dumps(subject, ensure_ascii=False)}{limit}, reason: "…"}}{comment}')
     return entries
 
