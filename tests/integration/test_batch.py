@@ -99,3 +99,9 @@ def test_a_run_of_the_first_release_is_compared_in_a_report(tmp_path):
     assert command("compare", RELEASED, RELEASED, "reference", "--out", tmp_path, "--fail-on-flip").returncode == 0
     page = (tmp_path / "index.html").read_text()
     assert "No conclusion flipped" in page and "data:image/png" in page and "no findings in A" in page
+
+
+def test_list_gives_the_questions_first_and_then_their_parameters():
+    questions, *parameters = cli("list").stdout.split("\n\n")
+    assert len(questions.splitlines()) == len(parameters) == 18
+    assert "What will this ALTER do" in questions and "stall_seconds = 1" in parameters[17]

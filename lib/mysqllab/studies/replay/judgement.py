@@ -35,7 +35,7 @@ _NAMED = 5  # harms that stand in the decision itself
 _MOST_FOLDED = 40
 _MOST_STATEMENTS = 20
 _HOW_TO_ACCEPT = (
-    "To go ahead despite a harm, put its entry in your profile, or run again with `-p accept 'ENTRY'`. "
+    "To go ahead despite a harm, put its entry in your profile, or run again with `-p accept '{{…}}'`. "
     "An entry's `slower` is how many times its old time is allowed.{entries:yaml}"
 )
 _ORDERS = {
