@@ -16,6 +16,13 @@ def commit_each(db, rows):
         db.execute("INSERT INTO e VALUES (%s)", row)
 
 
+def commit_batches(db, rows):
+    for batch in rows.batches(20):
+        db.execute("BEGIN")
+        commit_each(db, batch.tuples)
+        db.execute("COMMIT")
+
+
 def load(db, rows, size=1000):
     for batch in rows.batches(size):
         db.execute(f"INSERT INTO e VALUES {batch.as_values()}")
@@ -31,6 +38,7 @@ def experiments(seconds):
     commits = [
         Case("a small commit", commit_each),
         Case("the same in a transaction", ["BEGIN", commit_each, "COMMIT"]),
+        Case("transactions of 20 rows", commit_batches),
         Case("flush at commit = 2, by SET", commit_each, settings={"innodb_flush_log_at_trx_commit": 2}),
         Case("binary log off, on a clone", commit_each, settings={"log_bin": "OFF"}),
     ]
