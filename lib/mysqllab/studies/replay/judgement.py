@@ -194,7 +194,7 @@ def _overall(evidence: Evidence, found: Outcome) -> Iterator[Text]:
 
 
 def _remarks(evidence: Evidence, found: Outcome) -> Iterator[Text]:
-    hurt = {harm.subject for harm in found.harms} | {harm.subject for harm, _ in found.accepted}
+    hurt = found.harmed
     for query in tables.worst_first(evidence, found):
         if query.id in hurt:
             continue

@@ -86,6 +86,11 @@ class Outcome:
     unmatched: tuple[Acceptance, ...] = ()
 
     @property
+    def harmed(self) -> set[str]:
+        """The queries and tables that have a harm, whether or not it is accepted."""
+        return {harm.subject for harm in self.harms} | {harm.subject for harm, _ in self.accepted}
+
+    @property
     def value(self) -> Literal["pass", "hold", "unknown"]:
         if self.harms:
             return "hold"
@@ -150,14 +155,15 @@ def is_cleared(speed: Speed | None, threshold: float) -> bool:
 
 def too_small_to_hold(evidence: Evidence, found: Outcome, threshold: float) -> list[QueryEvidence]:
     """The queries that are slower by `threshold`, but add too little to the log's time to be a harm."""
-    hurt = {harm.subject for harm in found.harms} | {harm.subject for harm, _ in found.accepted}
+    hurt = found.harmed
+    floor = _floor(evidence)
     return [
         query
         for query in evidence.queries
         if query.id not in hurt
         and query.timing
         and _is_too_slow(query.timing.speed, threshold)
-        and query.timing.added_seconds < _floor(evidence)
+        and query.timing.added_seconds < floor
     ]
 
 
