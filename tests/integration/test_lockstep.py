@@ -228,7 +228,9 @@ def test_sessions_replay_as_logged_and_an_unchanged_server_passes(plain):
     assert "seems newer than the log" in repr(judged.decision()) and "UUID()" in repr(judged.decision())
     assert replay.cases() == []
     mix = lab.measure("load", replay.mix(8, 0.05, pace=2), unit="statements/s")
-    assert (mix.mean("latency_p99") > 0).all() and "The p99 latency" in repr(judged.decision(mix))
+    assert (mix.mean("latency_p99") > 0).all()
+    decision = repr(judged.decision(mix))
+    assert "The p99 latency goes from" in decision or "The p99 latency stays at" in decision
 
 
 def test_no_order_of_locks_makes_the_replay_hang_or_the_sides_differ(plain, tmp_path):
