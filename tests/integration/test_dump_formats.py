@@ -177,12 +177,37 @@ def test_mydumpers_newer_layout_is_restored_and_a_file_after_it_runs_in_its_sche
     assert lab.db.rows("SELECT * FROM `a.b`.t") == ((1, "é"), (2, None), (3, "é"), (4, "é"))
 
 
-@pytest.mark.parametrize(("lost", "cause"), [("*.dat.zst", "lacks the .dat file"), ("*.t.0*", "counts rows in")])
+@pytest.mark.parametrize(
+    ("lost", "cause"),
+    [
+        ("*.dat.zst", "lacks the .dat file"),
+        ("*.t.0*", "counts rows in"),
+        ("*.t.00000.*", "counts 3 rows in a.b.t, and its files have 1"),
+    ],
+)
 def test_mydumpers_newer_layout_tells_of_lost_rows(lab, new_mydumper, lost, cause):
     for file in new_mydumper.glob(lost):
         file.unlink()
     with pytest.raises(LabError, match=f"incomplete.*{cause}"):
         lab.restore(new_mydumper)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"metadata": "[`mydumper_0`.`mydumper_1`]\nreal_table_name=t\nrows = 4\n# Finished dump at: 2025-01-01\n"},
+        {"metadata": "Finished dump at: 2022-01-01\n", "mydumper_0.t-metadata": "4"},
+    ],
+)
+def test_a_lost_chunk_of_mydumper_is_found_wherever_its_version_counts_the_rows(lab, new_mydumper, counts):
+    for name, content in counts.items():
+        write(new_mydumper / name, content)
+    if "mydumper_1" in counts["metadata"]:
+        for file in list(new_mydumper.glob("mydumper_0.t[.-]*")):
+            file.rename(file.with_name(file.name.replace(".t", ".mydumper_1", 1)))
+    with pytest.raises(LabError, match="incomplete: its metadata counts 4 rows in a.b.t, and its files have 3"):
+        lab.restore(new_mydumper)
+    assert not lab.db.rows("SHOW DATABASES LIKE 'a.b'")
 
 
 @pytest.mark.parametrize(

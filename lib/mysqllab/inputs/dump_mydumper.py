@@ -5,6 +5,7 @@
     db.t-schema.sql                     a table, or a stand-in for a view
     db.t.sql, db.t.00000.sql            its rows, whole or in chunks
     db.t.00000.dat                      with --load-data or --csv, the rows that the .sql of the same name loads
+    db.t-metadata                       its number of rows, which the newest versions put in `metadata`
     db-schema-post.sql                  routines and events
     db.v-schema-view.sql                a view
     db.t-schema-triggers.sql            triggers
@@ -28,6 +29,7 @@ _SCHEMA = "-schema-create.sql"
 _TABLE = "-schema.sql"
 _BEFORE_ROWS = (_SCHEMA, "-schema-sequence.sql", _TABLE)
 _AFTER_ROWS = ("-schema-post.sql", "-schema-view.sql", "-schema-triggers.sql")
+_ROW_COUNT = "-metadata"
 _TABLESPACES = "-schema-create-tablespace.sql"
 
 # Older versions set no sql_mode, and a row whose AUTO_INCREMENT column is 0 would get a new id.
@@ -36,7 +38,8 @@ _FOR_ROWS = (b"SET foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'",)
 _FOR_TABLES = (*_FOR_ROWS, OLD_COLLATION)
 
 _CHUNK_NUMBERS = re.compile(r"(\.\d{5,})*\.sql$")
-_TABLE_WITH_ROWS = re.compile(r"^\[`(.+)`\.`(.+)`\]\n(?:[^\[\n].*\n)*?rows *= *[1-9]", re.MULTILINE)
+_TABLE_SECTION = re.compile(r"^\[`(.+)`\.`(.+)`\]\n((?:[^\[\n].*\n)*)", re.MULTILINE)
+_SETTING = re.compile(r"^(\w+) *= *(.*)$", re.MULTILINE)
 
 
 def wrote(folder: Folder) -> bool:
@@ -45,7 +48,7 @@ def wrote(folder: Folder) -> bool:
 
 
 def parts(folder: Folder) -> Iterator[Part]:
-    metadata = _finished_metadata(folder)
+    counted = dict(_counted_tables(folder, _finished_metadata(folder)))
     schemas = {
         name.removesuffix(_SCHEMA): _schema_made_by(folder, file)
         for name, file in folder.files.items()
@@ -70,9 +73,11 @@ def parts(folder: Folder) -> Iterator[Part]:
             stem = _CHUNK_NUMBERS.sub("", name)
             filled.add(stem)
             data = folder.get(name.removesuffix(".sql") + ".dat")
-            yield Part(file, schema_of(stem), _FOR_ROWS, table=stem.partition(".")[2] or stem, data=data)
-    for stem in map(".".join, _TABLE_WITH_ROWS.findall(metadata)):
-        if folder.get(stem + _TABLE) and stem not in filled:
+            real_name, rows = counted.get(stem, ("", 0))
+            table = real_name or stem.partition(".")[2] or stem
+            yield Part(file, schema_of(stem), _FOR_ROWS, table=table, table_rows=rows, data=data)
+    for stem, (_, rows) in counted.items():
+        if rows and folder.get(stem + _TABLE) and stem not in filled:
             raise folder.incomplete(f"its metadata counts rows in {stem}, and no file has them")
     yield from definitions(_AFTER_ROWS, ())
 
@@ -85,6 +90,17 @@ def _finished_metadata(folder: Folder) -> str:
     if "Finished dump at" not in metadata:
         raise folder.unfinished("its metadata has no line “Finished dump at”")
     return metadata
+
+
+def _counted_tables(folder: Folder, metadata: str) -> Iterator[tuple[str, tuple[str, int]]]:
+    """Yields the stem of a table's files, with its real name, if that is given, and the number of rows written."""
+    for schema, table, section in _TABLE_SECTION.findall(metadata):
+        about = dict(_SETTING.findall(section))
+        if about.get("rows", "").isdecimal():
+            yield f"{schema}.{table}", (about.get("real_table_name", ""), int(about["rows"]))
+    for name, file in folder.files.items():
+        if name.endswith(_ROW_COUNT) and (rows := b"".join(chunks(file)).strip()).isdigit():
+            yield name.removesuffix(_ROW_COUNT), ("", int(rows))
 
 
 def _schema_made_by(folder: Folder, file: Path) -> str:

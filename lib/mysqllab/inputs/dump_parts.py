@@ -21,6 +21,7 @@ class Part:
     schema: str = ""
     settings: tuple[bytes, ...] = ()  # What the tool's own loader would run first.
     table: str = ""  # Set if it only adds rows to this table. Neighbouring parts of that kind may run at the same time.
+    table_rows: int = 0  # How many rows all of that table's parts add, if the dump says so.
     statement: bytes = b""  # If set, this runs in place of the file's contents.
     data: Path | None = None  # The file that its LOAD DATA LOCAL statement is sent. No other file is ever sent.
     mend: Callable[[bytes], bytes] | None = None  # Corrects a statement, or returns nothing to leave it out.

@@ -88,6 +88,7 @@ class Restorer:
                     neighbours = list(group)
                     if is_rows:
                         self._run_at_once(self._independent_sessions(neighbours))
+                        self._require_all_rows(neighbours)
                     elif has_schema:
                         for part in neighbours:
                             self._run_session([part])
@@ -112,6 +113,20 @@ class Restorer:
             else:
                 sessions.append(table_chunks)
         return sorted(sessions, key=lambda session: -sum(chunk.size for chunk in session))
+
+    def _require_all_rows(self, chunks: list[Part]) -> None:
+        """Where a dump does not list its files, only the number of rows shows that a chunk was lost."""
+        db = self._server.admin
+        refused = {(target.schema, target.name) for target in self.refused}
+        for (schema, name), chunk in {(chunk.schema, chunk.table): chunk for chunk in chunks}.items():
+            is_countable = chunk.table_rows and (schema, name) not in refused
+            if is_countable and (table := catalog.table(db, name, schema)):
+                rows = db.value(f"SELECT COUNT(*) FROM {table.quoted_name}")
+                if rows < chunk.table_rows:
+                    raise BadInput(
+                        f"The dump in {chunk.path.parent} is incomplete: its metadata counts {chunk.table_rows:,} rows "
+                        f"in {schema}.{name}, and its files have {rows:,}. Copy the whole folder again."
+                    )
 
     def _run_at_once(self, sessions: list[list[Part]]) -> None:
         with ThreadPoolExecutor(_session_count(self._server)) as pool:
