@@ -100,6 +100,7 @@ def test_a_planted_marker_reaches_no_message(db, start, end):
         ("INSERT INTO orders VALUES (NULL)", "Column 'user' cannot be null"),
         ("INSERT INTO orders VALUES (7731)", "CONSTRAINT `buyer` FOREIGN KEY (`user`) REFERENCES `users` (`id`))"),
         ("INSERT INTO years VALUES (7731)", "Table has no partition for value …"),
+        ("SELECT 1 FROM WHERE id = 7731", "an error in your SQL syntax near 'WHERE id = …' at line …"),
         ("SELECT 7731 * ~0", "BIGINT UNSIGNED value is out of range in '(… * ~(…))'"),
         ("SELECT ST_GeomFromText('POINT(7731 0)', 4326)", "Latitude … is out of range in function …"),
         ("SELECT u.label FROM users u", "Unknown column 'u.label' in 'field list'"),

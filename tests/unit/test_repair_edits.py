@@ -37,15 +37,15 @@ def test_tables_are_told_from_columns_of_the_same_name(sql, references):
 @pytest.mark.parametrize(
     ("sql", "rewritten"),
     [
-        ("select a from t group by a", "select a from t group by a ORDER BY a"),
+        ("select a from t group by a", "select a from t group by a order by a"),
         (
             "select a from t where s = 'group by' group by f(a, b) desc, c having sum(d) > (select 1) limit 5",
             "select a from t where s = 'group by' group by f(a, b), c having sum(d) > (select 1) "
-            "ORDER BY f(a, b) desc, c limit 5",
+            "order by f(a, b) desc, c limit 5",
         ),
         ("select a from t group by a asc order by b", "select a from t group by a order by b"),
-        ("select a from t group by a for update", "select a from t group by a ORDER BY a for update"),
-        ("select sql_cache a from t group by a desc", "select a from t group by a ORDER BY a desc"),
+        ("select a from t group by a for update", "select a from t group by a order by a for update"),
+        ("select sql_cache a from t group by a desc", "select a from t group by a order by a desc"),
         ("select a from t where a rlike '[[:<:]]x'", r"select a from t where a rlike '\\bx'"),
     ],
 )

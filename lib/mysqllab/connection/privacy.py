@@ -16,7 +16,8 @@ _LONGEST_LEXED = 100_000  # characters of a statement
 
 # A {value} is blanked, and takes as much as it can, so it may hold quotes or imitate the rest of the sentence.
 # A {name} is kept, unless the statement has it only as a string. In {sql} the literals are blanked.
-# A {term}, {keywords} and a {clause} are the server's own, and are kept. An {advice} that ends a message is dropped.
+# A {term}, {keywords} and a {clause} are the server's own, and are kept. An {advice} that ends a message is dropped,
+# and so is a {pointer} to MySQL's manual.
 _SLOTS = {
     "value": ".*",
     "name": "[^'\"\n]*",
@@ -25,6 +26,7 @@ _SLOTS = {
     "keywords": "[A-Z_ =/]+",
     "clause": "[a-z/A-Z ]+ (?:list|clause|statement|subquery)",
     "advice": ".*",
+    "pointer": "; [^'\n]*",
 }
 _WRONG_VALUE = "Incorrect {term} value: '{value}' for column '{name}' at row {value}"
 _DENIED = "{keywords} command denied to user '{name}'@'{name}' for "
@@ -91,7 +93,7 @@ SENTENCES: dict[int, list[str]] = {
     1055: [
         "Expression #{term} is not in GROUP BY clause and contains nonaggregated column '{name}' which is not {value}"
     ],
-    1064: ["You have an error in your SQL syntax; {term} near '{sql}' at line {value}"],
+    1064: ["You have an error in your SQL syntax{pointer} near '{sql}' at line {value}"],
     1093: ["You can't specify target table '{name}' for update in FROM clause"],
     1140: ["In aggregated query without GROUP BY, {term} contains nonaggregated column '{name}'{advice}"],
     1222: ["The used SELECT statements have a different number of columns"],
@@ -194,7 +196,7 @@ def _filled(sentence: str, match: re.Match[str], statement: str) -> str:
                 return _name(text, statement)
             case "sql":
                 return _without_literals(text, statement)
-            case "advice":
+            case "advice" | "pointer":
                 return ""
         return BLANK
 

@@ -55,7 +55,7 @@ def _upgrade(replay: Replay) -> list[str]:
     old, new = (version_of(side.server) for side in (replay.pair.before, replay.pair.after))
     if old == new or replay.change.statements:
         return []
-    return [f"of the move from {old} to {new}"]
+    return [f"{new} runs it differently from {old}"]
 
 
 def _known_reasons(replay: Replay, finding: Finding) -> list[str]:

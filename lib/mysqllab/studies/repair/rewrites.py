@@ -1,4 +1,7 @@
-"""Other ways to write a query. None is taken on trust: each has to give the old rows for every logged statement."""
+"""Other ways to write a query. None is taken on trust: each has to give the old rows for every logged statement.
+
+The reader sees a rewrite on the query's fingerprint, so its keywords are in lower case too.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
@@ -90,7 +93,7 @@ def _sorted_groups(should_sort: Callable[[Outline, int], bool]) -> Edit:
                     yield Splice(outline.tokens[last - 1].end, outline.tokens[last].end, "")
             if keys and should_sort(outline, block) and not outline.clause(block, "ORDER", "UNION"):
                 end = outline.clause(block, "GROUP", "WITH", "HAVING", "WINDOW")[-1]
-                yield outline.after(end, f" ORDER BY {', '.join(outline.text(*key) for key in keys)}")
+                yield outline.after(end, f" order by {', '.join(outline.text(*key) for key in keys)}")
 
     return edit
 
@@ -168,8 +171,8 @@ def _converting(mismatch: Mismatch) -> Edit:
             is_left = outline.key(column.last + 1) == "=" and any(other.first == column.last + 2 for other in others)
             is_right = outline.key(column.first - 1) == "=" and any(other.last == column.first - 2 for other in others)
             if is_left or is_right:
-                converted = f"CONVERT({outline.text(column.first, column.last)} USING {mismatch.other.charset})"
-                yield outline.replacing(column.first, column.last, f"{converted} COLLATE {mismatch.other.collation}")
+                converted = f"convert({outline.text(column.first, column.last)} using {mismatch.other.charset})"
+                yield outline.replacing(column.first, column.last, f"{converted} collate {mismatch.other.collation}")
 
     return edit
 
@@ -178,7 +181,7 @@ def _collating(table: TablePair, name: str, collation: str) -> Edit:
     def edit(outline: Outline) -> Iterator[Splice]:
         for column in outline.columns_of(table.key, {name}):
             if outline.places[column.last].clause in _CONDITIONS:
-                yield outline.after(column.last, f" COLLATE {collation}")
+                yield outline.after(column.last, f" collate {collation}")
 
     return edit
 

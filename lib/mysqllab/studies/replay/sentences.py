@@ -38,6 +38,7 @@ _REMEDIES: dict[Omission, str] = {
     "left open": "Check by hand that either answer will do.",
 }
 _NAMED = 3  # queries in one sentence
+_ROUNDS_TO_ZERO = 0.005  # An interval that ends this near to no change would be shown as starting at 0%.
 
 
 class Explanation(NamedTuple):
@@ -53,7 +54,7 @@ def speed_in_words(speed: Speed) -> str:
         return f"seems {change(speed.ratio)}, but there were too few rounds to be sure"
     if speed.verdict in ("faster", "slower"):
         return f"is {change(speed.ratio)} ({change_range(speed.ratio, speed.low, speed.high)})"
-    if speed.verdict == "same" and (speed.low > 1.005 or speed.high < 0.995):
+    if speed.verdict == "same" and (speed.low > 1 + _ROUNDS_TO_ZERO or speed.high < 1 - _ROUNDS_TO_ZERO):
         direction = "faster" if speed.ratio > 1 else "slower"
         return f"barely changes ({change_range(speed.ratio, speed.low, speed.high)} {direction})"
     if speed.verdict == "same":
