@@ -37,12 +37,14 @@ def experiments(seconds):
     yield "reads", reads, {}
     commits = [
         Case("a small commit", commit_each),
-        Case("the same in a transaction", ["BEGIN", commit_each, "COMMIT"]),
         Case("transactions of 20 rows", commit_batches),
         Case("flush at commit = 2, by SET", commit_each, settings={"innodb_flush_log_at_trx_commit": 2}),
         Case("binary log off, on a clone", commit_each, settings={"log_bin": "OFF"}),
     ]
     yield "commits", commits, INTO | {"seconds": seconds}
+    # This asks for slices too. It must not get them, since it would commit in each.
+    transaction = Case("the same in one transaction", ["BEGIN", commit_each, "COMMIT"])
+    yield "transaction", [commits[0], transaction], INTO | {"seconds": seconds}
     loads = [
         Case("a load in memory", load),
         Case("the load in batches of 100", partial(load, size=100)),

@@ -1,7 +1,7 @@
 """Slices, servers side by side, stopping, and the confirmation of a winner."""
 
 import time
-from itertools import groupby
+from itertools import groupby, islice
 from types import SimpleNamespace
 
 import psutil
@@ -24,9 +24,13 @@ def one_by_one(db, rows):
 
 
 def noting(log, what="1"):
+    """Log one entry for each call, which in slices is one for each slice."""
+
     def run(db, rows):
-        log.append((db.value("SELECT CONNECTION_ID()"), db.value(f"SELECT {what}")))
-        one_by_one(db, rows)
+        for number, row in enumerate(rows):
+            if number == 0:
+                log.append((db.value("SELECT CONNECTION_ID()"), db.value(f"SELECT {what}")))
+            one_by_one(db, [row])
 
     return run
 
@@ -90,7 +94,8 @@ def test_rows_lost_in_a_slice_make_all_that_share_the_table_invalid(lab):
     def losing(db, rows):
         calls.append(1)
         one_by_one(db, rows)
-        db.execute(f"DELETE FROM t LIMIT {int(len(calls) == 9)}")
+        if len(calls) == 9:
+            db.execute("DELETE FROM t LIMIT 1")
 
     result = lab.measure("loses", [losing, one_by_one], **FILLING)
     assert all("but t gained" in result.compare(name).finding.reason for name in ("losing", "one_by_one"))
@@ -113,6 +118,36 @@ def test_slices_that_would_treat_cases_unequally_are_refused(lab, how, message):
 def test_clients_too_slow_for_a_slice_get_whole_trials(lab):
     result = lab.measure("slow", [Case("a", Clients(Work("DO SLEEP(0.02)"), 2, 0.05))], unit="runs/s", sliced=True)
     assert result.mean("value")["a"] > 0 and "slices" not in result.metrics
+
+
+def in_one_transaction(db, rows):
+    db.execute("BEGIN")
+    one_by_one(db, rows)
+    db.execute("COMMIT")
+
+
+def all_at_the_end(db, rows):
+    one_by_one(db, list(islice(rows, 50)))
+
+
+def in_small_transactions(db, rows):
+    for batch in rows.batches(5):
+        in_one_transaction(db, batch)
+
+
+@pytest.mark.parametrize(
+    ("run", "is_sliced"),
+    [
+        (in_one_transaction, False),
+        (["BEGIN", one_by_one, "COMMIT"], False),
+        (["DO 1", one_by_one], False),
+        (all_at_the_end, False),
+        (in_small_transactions, True),
+    ],
+)
+def test_what_a_case_sends_once_in_a_trial_is_never_repeated_for_each_slice(lab, run, is_sliced):
+    result = lab.measure("once", [one_by_one, Case("other", run)], rounds=1, **FILLING)
+    assert ("slices" in result.metrics) == is_sliced and result.mean("value")["other"] > 0
 
 
 def test_settings_get_clones_that_are_replaced_and_hold_the_fixtures(lab):

@@ -15,7 +15,7 @@ COLUMNS = {"id": column.serial(), "k": column.integers(1, 9), "s": column.text(1
 
 @given(st.integers(1, 60), st.integers(1, 70))
 def test_rows_are_the_same_however_they_are_read(count, size):
-    batches = Feed(Rows(count, COLUMNS, seed=3), Stopwatch()).batches(size)
+    batches = Feed(Rows(count, COLUMNS, seed=3), Stopwatch(), lambda: 0).batches(size)
     whole = Rows(70, COLUMNS, seed=3).head(count)
     assert [row for batch in batches for row in batch] == list(whole.itertuples(index=False, name=None))
 

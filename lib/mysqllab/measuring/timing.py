@@ -49,7 +49,12 @@ def shortest_slice(case: Case, warm_up: WarmUp) -> float:
 
 
 def can_be_sliced(case: Case, warm_up: WarmUp, round_seconds: float) -> bool:
-    """Slow work does not fit in a slice. Beyond memory, the cases would read pages for each other."""
+    """Slow work does not fit in a slice. Beyond memory, the cases would read pages for each other.
+
+    A function is called anew for each slice, so it would repeat what it sends once in a trial, such as a last COMMIT.
+    """
+    if warm_up.trial.sent_outside_loop:
+        return False
     return shortest_slice(case, warm_up) <= round_seconds and not _is_beyond_memory(warm_up)
 
 

@@ -72,6 +72,7 @@ class Trial:
     returned: dict[str, Any] = field(default_factory=dict)  # the items of any dict that the case returned
     states: Counter[str] = field(default_factory=Counter)  # how often the sampler saw a connection in each state
     restarted: bool = False  # whether the work restarted its server
+    sent_outside_loop: bool = False  # whether a function sent a statement before its first row, or after its last
 
     def total(self, metric: str) -> float:
         """Return the sum of a metric over the steps."""
@@ -82,7 +83,7 @@ class Intake:
     """The rows that a case is fed, and the proof that exactly those arrived in the table `into`."""
 
     def __init__(self, rows: Rows, db: Session, into: str | None) -> None:
-        self.feed = Feed(rows, db.watch)
+        self.feed = Feed(rows, db.watch, lambda: db.sent)
         self._rows = rows
         self._db = db
         self._into = into
@@ -119,10 +120,14 @@ class SetUpTrial:
 
     def work(self) -> dict[str, Step]:
         process = self.context.server.process_id()
+        feed = self.context.feed
         with self.case.workload.ready(self.context) as do_work:
-            if self.context.feed is not None:
-                self.context.feed.open(self.rules.seconds)
+            if feed is not None:
+                feed.open(self.rules.seconds)
             steps = do_work(self.rules.brief)
+        if feed is not None and feed.taken:
+            sent = sum(step.metrics.get("sent", 0) for step in steps.values())
+            self.trial.sent_outside_loop = sent > feed.sent_in_loop
         self.trial.restarted = self.context.server.process_id() != process
         return steps
 

@@ -1,7 +1,7 @@
 """The rows that a trial is given: made while its clock stands still, and cut off when its time box ends."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -59,9 +59,12 @@ class Batch:
 class Feed:
     """The `rows` that a case's function is given. It takes them one at a time or in batches, and each only once."""
 
-    def __init__(self, rows: Rows, watch: Stopwatch) -> None:
+    def __init__(self, rows: Rows, watch: Stopwatch, statements_sent: Callable[[], int]) -> None:
         self._rows = rows
         self._watch = watch
+        self._statements_sent = statements_sent
+        self._sent_before_loop = 0
+        self.sent_in_loop = 0  # statements, from the request for the first row until there were no more
         self.taken = 0
         self._taken_before = 0  # when the present time box started
         self._deadline = math.inf
@@ -77,9 +80,13 @@ class Feed:
         self._deadline = math.inf if seconds is None else self._watch.seconds() + seconds
 
     def _has_more(self) -> bool:
-        if self.taken >= len(self._rows):
-            return False
-        return self.taken == self._taken_before or self._watch.seconds() < self._deadline
+        is_first = self.taken == self._taken_before
+        if is_first:
+            self._sent_before_loop = self._statements_sent()
+        if self.taken < len(self._rows) and (is_first or self._watch.seconds() < self._deadline):
+            return True
+        self.sent_in_loop = self._statements_sent() - self._sent_before_loop
+        return False
 
     def _peek(self, size: int) -> Batch:
         """The next rows, without taking them. They are generated off the clock, up to the end of a whole chunk."""
