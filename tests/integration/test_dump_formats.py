@@ -192,22 +192,30 @@ def test_mydumpers_newer_layout_tells_of_lost_rows(lab, new_mydumper, lost, caus
         lab.restore(new_mydumper)
 
 
-@pytest.mark.parametrize(
-    "counts",
-    [
-        {"metadata": "[`mydumper_0`.`mydumper_1`]\nreal_table_name=t\nrows = 4\n# Finished dump at: 2025-01-01\n"},
-        {"metadata": "Finished dump at: 2022-01-01\n", "mydumper_0.t-metadata": "4"},
-    ],
-)
-def test_a_lost_chunk_of_mydumper_is_found_wherever_its_version_counts_the_rows(lab, new_mydumper, counts):
-    for name, content in counts.items():
-        write(new_mydumper / name, content)
-    if "mydumper_1" in counts["metadata"]:
-        for file in list(new_mydumper.glob("mydumper_0.t[.-]*")):
-            file.rename(file.with_name(file.name.replace(".t", ".mydumper_1", 1)))
+@pytest.mark.parametrize("table", ["t", "mydumper_1"])
+@pytest.mark.parametrize("counted_under", ["mydumper_0", "a.b", "a file of its own"])
+def test_a_lost_chunk_of_mydumper_is_found_wherever_its_version_counts_rows(lab, new_mydumper, table, counted_under):
+    for file in list(new_mydumper.glob("mydumper_0.t[.-]*")):
+        file.rename(file.with_name(file.name.replace(".t", f".{table}", 1)))
+    if counted_under == "a file of its own":
+        write(new_mydumper / "metadata", "Finished dump at: 2022-01-01\n")
+        write(new_mydumper / f"mydumper_0.{table}-metadata", "4")
+    else:
+        section = f"[`{counted_under}`.`{table}`]\nreal_table_name=t\nrows = 4\n"
+        write(new_mydumper / "metadata", f"{section}# Finished dump at: 2025-01-01\n")
     with pytest.raises(LabError, match="incomplete: its metadata counts 4 rows in a.b.t, and its files have 3"):
         lab.restore(new_mydumper)
     assert not lab.db.rows("SHOW DATABASES LIKE 'a.b'")
+
+
+@pytest.mark.parametrize("chunk", ["", ".00000", ".00000.00001"])
+def test_a_table_whose_name_looks_like_the_number_of_a_chunk_is_restored(lab, tmp_path, chunk):
+    write(tmp_path / "metadata", "[`days`.`20240101`]\nrows = 1\n# Finished dump at: 2025-01-01\n")
+    write(tmp_path / "days-schema-create.sql", "CREATE DATABASE `days`;\n")
+    write(tmp_path / "days.20240101-schema.sql", "CREATE TABLE `20240101` (id INT);\n")
+    write(tmp_path / f"days.20240101{chunk}.sql", "INSERT INTO `20240101` VALUES (7);\n")
+    lab.restore(tmp_path)
+    assert lab.db.rows("SELECT * FROM days.`20240101`") == ((7,),)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Slices, servers side by side, stopping, and the confirmation of a winner."""
 
 import time
-from itertools import groupby, islice
+from itertools import batched, groupby, islice
 from types import SimpleNamespace
 
 import psutil
@@ -148,6 +148,15 @@ def in_small_transactions(db, rows):
 def test_what_a_case_sends_once_in_a_trial_is_never_repeated_for_each_slice(lab, run, is_sliced):
     result = lab.measure("once", [one_by_one, Case("other", run)], rounds=1, **FILLING)
     assert ("slices" in result.metrics) == is_sliced and result.mean("value")["other"] > 0
+
+
+def test_a_function_that_gathers_its_own_batches_is_not_sliced_even_if_they_divide_the_rows(lab):
+    def gathering(db, rows):
+        for batch in batched(rows, 500):
+            db.executemany("INSERT INTO t VALUES (%s, %s)", batch)
+
+    result = lab.measure("gathers", [gathering], rounds=1, **FILLING | {"rows": ENDLESS.first(1000), "seconds": 5})
+    assert "slices" not in result.metrics and result.mean("work")["gathering"] == 1000
 
 
 def test_settings_get_clones_that_are_replaced_and_hold_the_fixtures(lab):

@@ -37,9 +37,9 @@ _FOR_ROWS = (b"SET foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'",)
 # The files do not tell the server's version. But from 8.0 on, a definition always names its collation of utf8mb4.
 _FOR_TABLES = (*_FOR_ROWS, OLD_COLLATION)
 
-_CHUNK_NUMBERS = re.compile(r"(\.\d{5,})*\.sql$")
-_TABLE_SECTION = re.compile(r"^\[`(.+)`\.`(.+)`\]\n((?:[^\[\n].*\n)*)", re.MULTILINE)
-_SETTING = re.compile(r"^(\w+) *= *(.*)$", re.MULTILINE)
+_CHUNK_NUMBER = re.compile(r"\.\d{5,}$")
+_ALIAS = re.compile(r"mydumper_\d+")
+_COUNTED_TABLE = re.compile(r"^\[`(.+)`\.`(.+)`\]\n(?:[^\[\n].*\n)*?rows *= *(\d+)", re.MULTILINE)
 
 
 def wrote(folder: Folder) -> bool:
@@ -48,12 +48,13 @@ def wrote(folder: Folder) -> bool:
 
 
 def parts(folder: Folder) -> Iterator[Part]:
-    counted = dict(_counted_tables(folder, _finished_metadata(folder)))
+    metadata = _finished_metadata(folder)
     schemas = {
-        name.removesuffix(_SCHEMA): _schema_made_by(folder, file)
+        name.removesuffix(_SCHEMA): _name_made_by(folder, file, "DATABASE")
         for name, file in folder.files.items()
         if name.endswith(_SCHEMA)
     }
+    counts = dict(_row_counts(folder, metadata, schemas))
 
     def schema_of(stem: str) -> str:
         """A schema's own name may have a dot in it, so the longest one that fits is taken."""
@@ -67,19 +68,33 @@ def parts(folder: Folder) -> Iterator[Part]:
                     yield Part(file, schema_of(name.removesuffix(ending)), settings, mend=_mended)
 
     yield from definitions(_BEFORE_ROWS, _FOR_TABLES)
-    filled = set()
+    filled: dict[str, str] = {}  # the table for each stem
     for name, file in folder.files.items():
         if name.endswith(".sql") and not name.endswith((*_BEFORE_ROWS, *_AFTER_ROWS, _TABLESPACES)):
-            stem = _CHUNK_NUMBERS.sub("", name)
-            filled.add(stem)
+            stem = _stem_of_chunk(folder, name)
+            if stem not in filled:
+                filled[stem] = _table_of(folder, stem)
             data = folder.get(name.removesuffix(".sql") + ".dat")
-            real_name, rows = counted.get(stem, ("", 0))
-            table = real_name or stem.partition(".")[2] or stem
-            yield Part(file, schema_of(stem), _FOR_ROWS, table=table, table_rows=rows, data=data)
-    for stem, (_, rows) in counted.items():
+            yield Part(file, schema_of(stem), _FOR_ROWS, filled[stem], table_rows=counts.get(stem, 0), data=data)
+    for stem, rows in counts.items():
         if rows and folder.get(stem + _TABLE) and stem not in filled:
             raise folder.incomplete(f"its metadata counts rows in {stem}, and no file has them")
     yield from definitions(_AFTER_ROWS, ())
+
+
+def _stem_of_chunk(folder: Folder, name: str) -> str:
+    """Returns the `db.t` of `db.t.00000.sql`. A table's own name may look like the number of a chunk."""
+    stem = name.removesuffix(".sql")
+    while not folder.get(stem + _TABLE) and _CHUNK_NUMBER.search(stem):
+        stem = stem.rpartition(".")[0]
+    return stem
+
+
+def _table_of(folder: Folder, stem: str) -> str:
+    name = stem.partition(".")[2] or stem
+    if _ALIAS.fullmatch(name) and (definition := folder.get(stem + _TABLE)):
+        return _name_made_by(folder, definition, "TABLE")
+    return name
 
 
 def _finished_metadata(folder: Folder) -> str:
@@ -92,22 +107,22 @@ def _finished_metadata(folder: Folder) -> str:
     return metadata
 
 
-def _counted_tables(folder: Folder, metadata: str) -> Iterator[tuple[str, tuple[str, int]]]:
-    """Yields the stem of a table's files, with its real name, if that is given, and the number of rows written."""
-    for schema, table, section in _TABLE_SECTION.findall(metadata):
-        about = dict(_SETTING.findall(section))
-        if about.get("rows", "").isdecimal():
-            yield f"{schema}.{table}", (about.get("real_table_name", ""), int(about["rows"]))
+def _row_counts(folder: Folder, metadata: str, schemas: dict[str, str]) -> Iterator[tuple[str, int]]:
+    """Yields the stem of a table's files, and the number of rows that were written to them."""
+    in_file_names = {schema: stem for stem, schema in schemas.items()}  # Some versions count under the real name.
+    for schema, table, rows in _COUNTED_TABLE.findall(metadata):
+        yield f"{in_file_names.get(schema, schema)}.{table}", int(rows)
     for name, file in folder.files.items():
-        if name.endswith(_ROW_COUNT) and (rows := b"".join(chunks(file)).strip()).isdigit():
-            yield name.removesuffix(_ROW_COUNT), ("", int(rows))
+        if name.endswith(_ROW_COUNT) and (count := b"".join(chunks(file)).strip()).isdigit():
+            yield name.removesuffix(_ROW_COUNT), int(count)
 
 
-def _schema_made_by(folder: Folder, file: Path) -> str:
+def _name_made_by(folder: Folder, file: Path, what: str) -> str:
+    """Returns the name in the file's CREATE DATABASE or CREATE TABLE."""
     for piece in pieces(chunks(file), file):
         found = tokens(piece.code.decode(errors="replace"))
         words = [token for token in found if token.key not in ("IF", "NOT", "EXISTS")]
-        if len(words) > 2 and (words[0].key, words[1].key) == ("CREATE", "DATABASE"):
+        if len(words) > 2 and (words[0].key, words[1].key) == ("CREATE", what):
             return words[2].text
     raise folder.incomplete(f"{file.name} is cut off")
 

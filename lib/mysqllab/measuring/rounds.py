@@ -139,8 +139,10 @@ class CaseRounds:
     def _sample(self, case: Case, rules: Rules) -> None:
         rules = replace(rules, sampler=self._sampler)
         if rules.rows is not None and rules.seconds:  # A time box cannot end a batch, so there are fewer rows too.
-            fewer = rules.rows.first(max(len(rules.rows) // 10, _FEWEST_ROWS))
-            rules = replace(rules, rows=fewer, seconds=min(rules.seconds, _LONGEST_PASS))
+            count = min(max(len(rules.rows) // 10, _FEWEST_ROWS), len(rules.rows))
+            if case.name in self._sliced:  # As in a slice, a function that gathers rows must be left with a remainder.
+                count = (count - 1) | 1
+            rules = replace(rules, rows=rules.rows.first(count), seconds=min(rules.seconds, _LONGEST_PASS))
         if (case.workload.steady_seconds(None) or 0) > _LONGEST_PASS:
             rules = replace(rules, brief=_LONGEST_PASS)
         states: Counter[str] = Counter()
