@@ -67,4 +67,13 @@ with Lab.open(rounds=5) as lab:
             shown = " against ".join(f"{f.ratio:.2f}× ({f.low:.2f}–{f.high:.2f})" for f in (b, a))
             print(f"{case.name}, over {a.baseline}: in slices {shown}: {'agree' if agree else 'DIFFER'}", flush=True)
             met &= agree
+
+if not sys.argv[1:] or "twin" in sys.argv:
+    with Lab.open(rounds=40) as lab:
+        twins = [Case(name, commit_each) for name in ("a", "b", "c", "whole")]
+        found = lab.measure("twin", twins, sliced=list("abc"), seconds=0.3, **INTO).compare("whole").finding
+    print(
+        f"small commits in whole trials, over the same in slices: {found.ratio:.2f}× ({found.low:.2f}–{found.high:.2f})"
+    )
+    met &= found.verdict == "same"
 sys.exit(not met)

@@ -50,6 +50,13 @@ def test_cases_take_turns_on_connections_that_stay_open_and_their_slices_add_up(
     assert "burst rates" in result.table().caption and lab.db.value("SHOW TABLES LIKE 't'") is None
 
 
+def test_slices_are_longer_where_whole_trials_are_compared_with_them(lab):
+    cases = [Case(name, one_by_one) for name in "abc"]
+    result = lab.measure("beside", cases, rounds=1, **FILLING | {"seconds": 0.8, "sliced": ["a", "b"]})
+    sliced = result.steps.dropna(subset="slices")
+    assert set(sliced.case) == {"a", "b"} and (sliced.seconds / sliced.slices >= 0.04).all()
+
+
 def test_a_winner_in_whole_trials_sits_out_none_of_the_rounds_that_confirm_it(lab):
     slow = Clients(Work("DO SLEEP(0.002)"), 1, 0.1)
     cases = [*(Case(name, slow) for name in "abc"), Case("whole", lambda _: time.sleep(0.05) or 10**9)]

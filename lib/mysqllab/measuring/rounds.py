@@ -17,7 +17,7 @@ from mysqllab.measuring.pool import ServerPool, ServerSpec
 from mysqllab.measuring.recording import Recording
 from mysqllab.measuring.sampling import as_shares
 from mysqllab.measuring.scheduler import Effort, Scheduler, short_rounds
-from mysqllab.measuring.slices import sliced_round
+from mysqllab.measuring.slices import slice_seconds, sliced_round
 from mysqllab.measuring.trial import Rules, Trial
 from mysqllab.measuring.turns import CaseFailed, shuffled
 from mysqllab.results.model import BEFORE, SAMPLED, Design, Measurement, Problem
@@ -249,7 +249,8 @@ class CaseRounds:
         rules = replace(rules, settle_seconds=self._pool.settle_seconds)
         round_seconds = {case.name: self._slice_round_seconds(case) for case in cases}
         shortest = {case.name: timing.shortest_slice(case, self._warm_ups[case.name]) for case in cases}
-        return sliced_round(self._servers_of(cases, {}), cases, rules, round_seconds, shortest, self._order)
+        seconds = slice_seconds(cases, [case for case in self._cases.values() if case.name not in self._sliced])
+        return sliced_round(self._servers_of(cases, {}), cases, rules, seconds, round_seconds, shortest, self._order)
 
     def _in_paused_turns(self, cases: list[Case], rules: Rules) -> dict[str, Trial]:
         rules = replace(rules, settle_seconds=self._pool.settle_seconds)

@@ -25,6 +25,8 @@ from mysqllab.workloads.protocol import ONLY_STEP, RunWork, Step, TrialContext
 # Shorter slices are sharper. But several clients take a moment to get going, and a setting has to be changed for each.
 _SHORT_SECONDS = 0.004
 _LONG_SECONDS = 0.01
+# A slice starts cold. That cancels between two sliced cases, but against a whole trial it has to be diluted.
+_BESIDE_WHOLE_SECONDS = 0.04
 _METER_SECONDS = 0.04  # of a case's work from one reading of the counters to the next, since those take milliseconds
 
 
@@ -68,7 +70,9 @@ class _SlicedPlayer:
     def take_turn(self) -> None:
         seconds = self.turn_seconds
         if self.shortest_seconds:
-            seconds = max(_LONG_SECONDS, min(self.shortest_seconds, self.expected_seconds - self.spent_seconds))
+            seconds = max(
+                seconds, _LONG_SECONDS, min(self.shortest_seconds, self.expected_seconds - self.spent_seconds)
+            )
         with _with_its_settings(self.case, self.context.server):
             if self.context.feed is not None:
                 self.context.feed.open(seconds)
@@ -150,16 +154,23 @@ def _set_up(
         yield SetUpTrial(case, rules, context, meter, intake=None), meter, intake
 
 
+def slice_seconds(sliced: list[Case], whole: list[Case]) -> float:
+    """Return how long a slice lasts, in an experiment that has these two sorts of cases."""
+    if {case.baseline for case in whole} & {case.name for case in sliced}:
+        return _BESIDE_WHOLE_SECONDS
+    return _LONG_SECONDS if any(case.settings for case in sliced) else _SHORT_SECONDS
+
+
 def sliced_round(
     servers: Mapping[str, Server],
     cases: list[Case],
     rules: Rules,
+    turn_seconds: float,
     round_seconds: Mapping[str, float],
     shortest_seconds: Mapping[str, float],
     order: Generator,
 ) -> dict[str, Trial]:
     """Give each case one trial, on its entry in `servers`. Its slices add up to that trial."""
-    turn_seconds = _LONG_SECONDS if any(case.settings for case in cases) else _SHORT_SECONDS
     with ExitStack() as cleanup:
         distinct = sorted(set(servers.values()), key=lambda server: server.label)  # Other runs lock in this order too.
         for server in distinct:
@@ -174,7 +185,8 @@ def sliced_round(
                 with _with_its_settings(case, ready.context.server):
                     ready.begin(levels[ready.context.server])
                     do_work = connected.enter_context(case.workload.ready(ready.context))
-                lengths = (turn_seconds, round_seconds[case.name], shortest_seconds[case.name])
+                seconds = round_seconds[case.name]
+                lengths = (min(turn_seconds, seconds), seconds, shortest_seconds[case.name])
                 players.append(_SlicedPlayer(case, ready.context, meter, do_work, *lengths))
             take_turns(players, order)
 
