@@ -87,8 +87,7 @@ class Restorer:
                 for (has_schema, is_rows), group in groupby(parts, lambda part: (bool(part.schema), bool(part.table))):
                     neighbours = list(group)
                     if is_rows:
-                        self._run_at_once(self._independent_sessions(neighbours))
-                        self._require_all_rows(neighbours)
+                        self._load_rows(neighbours)
                     elif has_schema:
                         for part in neighbours:
                             self._run_session([part])
@@ -97,15 +96,22 @@ class Restorer:
         except pymysql.Error as error:
             raise self._server_failure(error) from None
 
-    def _independent_sessions(self, chunks: list[Part]) -> list[list[Part]]:
+    def _load_rows(self, chunks: list[Part]) -> None:
+        by_table: dict[tuple[str, str], list[Part]] = {}
+        for chunk in chunks:
+            by_table.setdefault((chunk.schema, chunk.table), []).append(chunk)
+        self._run_at_once(self._independent_sessions(by_table))
+        refused = {(target.schema, target.name) for target in self.refused}
+        for table, table_chunks in by_table.items():
+            if table not in refused:
+                self._require_all_rows(table_chunks[-1])
+
+    def _independent_sessions(self, by_table: dict[tuple[str, str], list[Part]]) -> list[list[Part]]:
         """Groups the chunks into sessions that may run in any order, with the largest first.
 
         InnoDB keeps rows in the order of their primary key. Any other table keeps them in the order in which they
         came, which shows in results. Its chunks run one after another, so that every restore gives the same table.
         """
-        by_table: dict[tuple[str, str], list[Part]] = {}
-        for chunk in chunks:
-            by_table.setdefault((chunk.schema, chunk.table), []).append(chunk)
         sessions = []
         for (schema, name), table_chunks in by_table.items():
             if len(table_chunks) > 1 and _is_ordered_by_key(self._server.admin, schema, name):
@@ -114,19 +120,16 @@ class Restorer:
                 sessions.append(table_chunks)
         return sorted(sessions, key=lambda session: -sum(chunk.size for chunk in session))
 
-    def _require_all_rows(self, chunks: list[Part]) -> None:
-        """Where a dump does not list its files, only the number of rows shows that a chunk was lost."""
+    def _require_all_rows(self, chunk: Part) -> None:
+        """Checks the chunk's table. Where a dump lists no files, only the number of rows shows that one was lost."""
         db = self._server.admin
-        refused = {(target.schema, target.name) for target in self.refused}
-        for (schema, name), chunk in {(chunk.schema, chunk.table): chunk for chunk in chunks}.items():
-            is_countable = chunk.table_rows and (schema, name) not in refused
-            if is_countable and (table := catalog.table(db, name, schema)):
-                rows = db.value(f"SELECT COUNT(*) FROM {table.quoted_name}")
-                if rows < chunk.table_rows:
-                    raise BadInput(
-                        f"The dump in {chunk.path.parent} is incomplete: its metadata counts {chunk.table_rows:,} rows "
-                        f"in {schema}.{name}, and its files have {rows:,}. Copy the whole folder again."
-                    )
+        if chunk.table_rows and (table := catalog.table(db, chunk.table, chunk.schema)):
+            rows = db.value(f"SELECT COUNT(*) FROM {table.quoted_name}")
+            if rows < chunk.table_rows:
+                raise BadInput(
+                    f"The dump in {chunk.path.parent} is incomplete: its metadata counts {chunk.table_rows:,} rows "
+                    f"in {chunk.schema}.{chunk.table}, and its files have {rows:,}. Copy the whole folder again."
+                )
 
     def _run_at_once(self, sessions: list[list[Part]]) -> None:
         with ThreadPoolExecutor(_session_count(self._server)) as pool:
